@@ -5,7 +5,8 @@ The verbs here are async. Each has a twin in `async_pathfinder.sync`.
 
 from __future__ import annotations
 
-from .errors import (
+from ._cache import clear_cache
+from ._errors import (
     DriverError,
     LoadError,
     ManifestError,
@@ -14,7 +15,7 @@ from .errors import (
     SearchTimeoutError,
     UnknownNameError,
 )
-from .model import (
+from ._model import (
     Device,
     DriverInfo,
     Explanation,
@@ -27,7 +28,6 @@ from .model import (
     Report,
     Verdict,
 )
-from .search.cache import clear_cache
 
 __version__ = "0.1.0"
 __all__ = [
@@ -62,7 +62,7 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .verbs import (
+    from ._verbs import (
         driver_info,
         explain,
         find,
@@ -80,7 +80,7 @@ else:
             return __import__(f"{__name__}.sync", fromlist=["find"])
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from . import verbs
+        from . import _verbs as verbs
 
         verb = globals()[name] = getattr(verbs, name)
         return verb

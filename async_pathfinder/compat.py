@@ -7,21 +7,21 @@ import warnings
 from dataclasses import dataclass
 
 from . import __version__ as __version__
-from . import finding
-from .catalog import COMPONENTS, Component
-from .errors import LoadError, NotFoundError
-from .loading import warmup
-from .platforms import host_name
-from .request import DEFAULT_TIMEOUT
-from .search.cache import cache
-from .thread_driver import run
+from ._cache import cache
+from ._catalog import COMPONENTS, Component
+from ._errors import LoadError, NotFoundError
+from ._load import warmup
+from ._platforms import host_name
+from ._request import DEFAULT_TIMEOUT
+from ._run import run
+from ._search import finding
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .model import Found, Loaded
-    from .steps import T
+    from ._model import Found, Loaded
+    from ._waiting import T
 
 
 class DynamicLibNotFoundError(RuntimeError):

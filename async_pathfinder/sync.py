@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from . import finding
-from .request import DEFAULT_TIMEOUT
-from .search.cache import cache
-from .search.cache import clear_cache as clear_cache
-from .thread_driver import run
+from ._cache import cache
+from ._cache import clear_cache as clear_cache
+from ._request import DEFAULT_TIMEOUT
+from ._run import run
+from ._search import finding
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import os
     from collections.abc import Callable, Iterable
 
-    from .model import DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
-    from .request import Cuda
+    from ._model import DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
+    from ._request import Cuda
 
 
 def find(
@@ -55,7 +55,7 @@ def explain(
 
 def load(name: str, *, cuda: Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> Loaded:
     """Load one library and its dependencies, on the calling thread."""
-    from .loading.warmup import load
+    from ._load.warmup import load
 
     loaded: Loaded | None = cache.answer(("load", name, cuda, False), timeout)
     return loaded or run(load(name, cuda, timeout))
@@ -74,21 +74,22 @@ def load_all(
     `progress` is called after each library, on the calling thread. `init_driver` also runs
     cuInit, after which a forked child cannot use CUDA.
     """
-    from .loading.warmup import load_all
+    from ._load.warmup import load_all
 
     return run(load_all(names, cuda, timeout, init_driver, progress))
 
 
 def driver_info(*, cuda: Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> DriverInfo:
     """The driver's CUDA version and its devices. This loads it and runs cuInit."""
-    from .loading.gpu import driver_info
+    from ._load.gpu import driver_info
 
     return run(driver_info(cuda, timeout))
 
 
 def save_manifest(report: Report, path: str | os.PathLike[str]) -> None:
     """Pin `report` in a file, atomically. Driver libraries are left out."""
-    from . import atomic, freezing
+    from ._disk import atomic
+    from ._search import freezing
 
     content = run(freezing.encode(report))
     with freezing.explained("write", path):
@@ -97,7 +98,7 @@ def save_manifest(report: Report, path: str | os.PathLike[str]) -> None:
 
 def read_manifest(path: str | os.PathLike[str]) -> Report:
     """The report that a manifest pins. The pinned files are not checked."""
-    from . import freezing
+    from ._search import freezing
 
     with freezing.explained("read", path), open(path, "rb") as file:
         return freezing.decode(file.read(freezing.READ_LIMIT), path)

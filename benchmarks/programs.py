@@ -69,7 +69,7 @@ for kind, find, names in (
 """
 _SYNC = "from async_pathfinder import sync\n"
 _ASYNC = "import async_pathfinder as ap\n"
-_COMMAND = "from async_pathfinder.cli import main\n"
+_COMMAND = "from async_pathfinder._cli import main\n"
 _PEER_LOAD = "from cuda.pathfinder import load_nvidia_dynamic_lib as load\n"
 _PEER_LOAD_ALL = "[load(name) for name in LIBRARIES]"
 _FLOOR = "import ctypes\n[ctypes.CDLL(path) for path in LIBRARIES.values()]"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["async_pathfinder.formats"]):
-    from async_pathfinder.formats import FormatError
+with atheris.instrument_imports(include=["async_pathfinder._formats"]):
+    from async_pathfinder._formats import FormatError
 
     from .readers import READERS, samples
 

@@ -11,7 +11,8 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from async_pathfinder import clear_cache, environment
+from async_pathfinder import clear_cache
+from async_pathfinder._disk import environment
 from benchmarks.installs import REPOSITORY
 
 _BUILDS = tempfile.TemporaryDirectory()
@@ -21,7 +22,8 @@ sys.path[:] = {path!r}
 sys.prefix = sys.base_prefix = {prefix!r}
 site.getsitepackages, site.ENABLE_USER_SITE = lambda: {sites!r}, False
 import async_pathfinder as ap
-from async_pathfinder import environment, sync
+from async_pathfinder._disk import environment
+from async_pathfinder import sync
 environment.SYSTEM_ROOT = {root!r}
 def mapped(word):
     lines = open("/proc/self/maps").read().splitlines()
@@ -189,6 +191,6 @@ class Machine:
         return json.loads(result.stdout.splitlines()[-1])
 
     def command(self, *words, **options):
-        code = "from async_pathfinder.cli import main; sys.exit(main())"
+        code = "from async_pathfinder._cli import main; sys.exit(main())"
         options = options or {"capture_output": True, "text": True}
         return subprocess.run([*self.python(code), *map(str, words)], timeout=120, **options)

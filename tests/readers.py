@@ -1,6 +1,6 @@
 """Each format's reader as a function of bytes. It may raise FormatError and nothing else."""
 
-from async_pathfinder.formats import Bytes, elf, ld_cache, manifest, page_profiles, pe
+from async_pathfinder._formats import Bytes, elf, ld_cache, manifest, page_profiles, pe
 
 
 def source(data):

@@ -9,7 +9,7 @@ from blockbuster import blockbuster_ctx
 
 import async_pathfinder as ap
 from async_pathfinder import sync
-from async_pathfinder.catalog import COMPONENTS
+from async_pathfinder._catalog import COMPONENTS
 
 VERBS = [
     "find",

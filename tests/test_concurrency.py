@@ -10,7 +10,7 @@ from async_pathfinder import sync
 
 COUNT_PROBES = """
 import asyncio, collections, threading
-asyncio.run(ap.find_all()); import async_pathfinder.loading.warmup; ap.clear_cache()
+asyncio.run(ap.find_all()); import async_pathfinder._load.warmup; ap.clear_cache()
 reads = []
 sys.addaudithook(lambda event, args: event in ("os.listdir", "open") and reads.append(str(args[0])))
 """
@@ -96,7 +96,7 @@ def test_a_child_forked_in_the_middle_of_a_search_works(machine, mount):
     assert (
         machine.run("""
         import threading, time
-        from async_pathfinder.loading import warmup
+        from async_pathfinder._load import warmup
         threading.Thread(target=sync.load_all).start()
         children = []
         for _ in range(6):

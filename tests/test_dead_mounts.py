@@ -9,7 +9,7 @@ import pytest
 
 import async_pathfinder as ap
 from async_pathfinder import sync
-from async_pathfinder.catalog import COMPONENTS
+from async_pathfinder._catalog import COMPONENTS
 
 #: Imports scan sys.path, so they come before a dead entry does.
 WITH_DEAD_ROOT = """
@@ -122,7 +122,7 @@ def test_dlopen_is_not_sent_into_a_dead_loader_path(machine, dead):
     machine.library("site/nvidia/cu13/lib/libcudart.so.13", needs=["libelsewhere.so.1"])
     machine.set(LD_LIBRARY_PATH=dead.path)
     assert machine.run(f"""
-        import json, signal, time, async_pathfinder.loading.warmup
+        import json, signal, time, async_pathfinder._load.warmup
         os.kill({dead.server.pid}, signal.SIGSTOP); time.sleep(0.1)
         show(attempt(sync.load, "cudart", timeout=0.2))
         os.kill({dead.server.pid}, signal.SIGCONT)

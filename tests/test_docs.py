@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from async_pathfinder.catalog import COMPONENTS
+from async_pathfinder._catalog import COMPONENTS
 from benchmarks.installs import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]

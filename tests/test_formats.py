@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from async_pathfinder.formats import FormatError, ld_cache, manifest, page_profiles, pe
+from async_pathfinder._formats import FormatError, ld_cache, manifest, page_profiles, pe
 
 from .conftest import needing_tools
 from .readers import READERS, read_elf, samples, source

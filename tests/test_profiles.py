@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from async_pathfinder.formats import page_profiles
+from async_pathfinder._formats import page_profiles
 
 LOAD = "show(sync.load('nvrtc').cdll.nvrtcVersion is not None)"
 

@@ -8,7 +8,7 @@ from cuda.pathfinder._dynamic_libs.lib_descriptor import LIB_DESCRIPTORS
 from cuda.pathfinder._headers.header_descriptor import HEADER_DESCRIPTORS
 
 from async_pathfinder import sync
-from async_pathfinder.catalog import COMPONENTS
+from async_pathfinder._catalog import COMPONENTS
 from benchmarks.programs import PEER_FIND_ALL
 
 FULL = ["cu13", "cu12"] if os.environ.get("FULL_SETS") else []

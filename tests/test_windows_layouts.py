@@ -4,8 +4,10 @@ import os
 
 import pytest
 
-from async_pathfinder import environment, platforms, sync
-from async_pathfinder.search import cache
+from async_pathfinder import _cache as cache
+from async_pathfinder import _platforms as platforms
+from async_pathfinder import sync
+from async_pathfinder._disk import environment
 
 
 @pytest.fixture

@@ -122,7 +122,7 @@ def test_nsight_from_the_registry(tmp_path):
 
 
 def test_the_commands_and_a_manifest(tmp_path, monkeypatch, capsys):
-    from async_pathfinder.cli import main
+    from async_pathfinder._cli import main
 
     monkeypatch.syspath_prepend(WHEELS[13])
     assert [main(["doctor"]), main(["freeze", "-o", str(tmp_path / "m.json")])] == [0, 0]

@@ -1,0 +1,1 @@
+"""Which copy wins, and why. It does no I/O and keeps no module state."""

@@ -1,0 +1,90 @@
+"""The `async-pathfinder` command. Exit status: 0 found, 1 not found or broken, 2 bad usage."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+
+from .. import __version__
+from .._catalog import KINDS
+from .._errors import PathfinderError, UnknownNameError, printable
+from .._request import DEFAULT_TIMEOUT
+from . import commands, output
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import NoReturn
+
+_SUMMARIES = {
+    "list": "show every component that is found (the default)",
+    "find": "print the path of one component",
+    "explain": "show every candidate for one component, and what became of it",
+    "doctor": "check the driver and the chosen set for conflicts",
+    "warm": "load libraries, and save the page profiles that speed up later starts",
+    "freeze": "pin the answer in a manifest",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="async-pathfinder",
+        description="Find and load NVIDIA's CUDA libraries, headers and tools.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    choices = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in _SUMMARIES.items():
+        add = choices.add_parser(name, help=summary, description=summary).add_argument
+        if name in ("find", "explain"):
+            add("name", metavar="NAME")
+            add("--sm-arch", metavar="ARCH", help="for bitcode: sm_90, 90a or native")
+        elif name != "doctor":
+            add("names", metavar="NAME", nargs="*", help="default: all")
+        if name not in ("doctor", "warm"):
+            add("--kind", type=str.lower, choices=KINDS)
+        if name == "freeze":
+            add("-o", "--output", metavar="FILE", required=True)
+        add("--cuda", metavar="V", help="a major (12) or a specifier ('>=12.4,<13')")
+        add("--timeout", metavar="SECONDS", type=float, default=DEFAULT_TIMEOUT)
+        add("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def _with_command_first(words: list[str]) -> list[str]:
+    if words and (not words[0].startswith("-") or words[0] in ("-h", "--help", "--version")):
+        return words
+    command = next((word for word in words if word in _SUMMARIES), None)
+    if command:
+        words.remove(command)
+    return [command or "list", *words]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(
+        _with_command_first(list(sys.argv[1:] if argv is None else argv))
+    )
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    try:
+        status: int = getattr(commands, f"run_{options.command}")(options)
+        sys.stdout.flush()
+    except (PathfinderError, ValueError) as error:
+        output.failure(error, as_json=options.json)
+        return 2 if isinstance(error, UnknownNameError | ValueError) else 1
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            output.failure(error, as_json=False)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    if options.command == "warm" and argv is None:
+        # The libraries' destructors fault in more pages than loading did: seconds, on a network.
+        sys.stderr.flush()
+        os._exit(status)
+    return status

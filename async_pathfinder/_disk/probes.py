@@ -1,0 +1,232 @@
+"""Every blocking read of a search. Workers run these; nothing here decides anything.
+
+What the file system says about a path (absent, forbidden, not a folder) is a value. An error
+that means "no answer" is raised, because a lower copy must not win on the strength of it.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import sys
+
+from .. import _filenames as filenames
+from .._formats import Bytes, FormatError, Linkage, elf, ld_cache
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence, Set
+
+    from .._catalog import Component
+    from .._platforms import Platform
+
+ABSENT = "absent"
+NOT_A_FOLDER = "not a folder"
+NOT_EXECUTABLE = "not executable"
+#: What NVML's link stub prints when it is called. The real library is larger than the limit.
+_STUB_TEXT, _STUB_LIMIT = b"is a stub library", 256 << 10
+_NO_ANSWER = {
+    getattr(errno, name)
+    for name in (
+        *("EIO", "ESTALE", "ENOTCONN", "ETIMEDOUT", "EHOSTDOWN", "EHOSTUNREACH", "ECONNABORTED"),
+        *("EMFILE", "ENFILE", "ENOMEM"),
+    )
+    if hasattr(errno, name)
+}
+
+
+class Listing:
+    """A folder's names, and those of them that the catalog knows."""
+
+    def __init__(
+        self,
+        names: Set[str] = frozenset(),
+        components: Sequence[tuple[Component, str]] = (),
+        flaw: str | None = None,
+    ) -> None:
+        self.names = names
+        self.components = components
+        self.flaw = flaw
+
+
+class File:
+    """A file that was checked. With a `flaw`, which completes "the file is ...", it is unusable."""
+
+    size = 0
+    #: Equal for every path to one file.
+    identity: object = None
+    linkage: Linkage | None = None
+    says_stub = False
+
+    def __init__(
+        self, path: str, flaw: str | None = None, status: os.stat_result | None = None
+    ) -> None:
+        self.path = path
+        #: The path with its links followed, if it is a link.
+        self.real = path
+        self.flaw = flaw
+        if status:
+            self.size, self.identity = status.st_size, _identity(status, path)
+
+
+def extended(path: str) -> str:
+    """`path` in the form that frees it from Windows' limit of 260 characters."""
+    if sys.platform != "win32" or len(path) < 240 or path.startswith("\\\\?\\"):
+        return path
+    return "\\\\?\\UNC" + path[1:] if path.startswith("\\\\") else "\\\\?\\" + path
+
+
+def _flaw(error: OSError, path: str) -> str:
+    if error.errno in _NO_ANSWER:
+        raise error
+    if error.errno == errno.ENOENT:
+        return "a dangling link" if os.path.islink(path) else ABSENT
+    known = {errno.ENOTDIR: NOT_A_FOLDER, errno.ELOOP: "a circular link"}
+    return known.get(error.errno or 0) or f"unreadable ({error.strerror})"
+
+
+def _require_regular(status: os.stat_result) -> None:
+    if not stat.S_ISREG(status.st_mode):
+        raise FormatError("a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file")
+
+
+class OpenFile:
+    """A regular file, open for reading with no read-ahead. Opening a FIFO does not block."""
+
+    def __init__(self, path: str) -> None:
+        if sys.platform == "win32":
+            self.descriptor = os.open(extended(path), os.O_RDONLY | os.O_BINARY)
+        else:
+            self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            self.status = os.fstat(self.descriptor)
+            _require_regular(self.status)
+            if sys.platform == "linux":
+                os.posix_fadvise(self.descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+        except BaseException:
+            os.close(self.descriptor)
+            raise
+
+    def __enter__(self) -> OpenFile:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.descriptor)
+
+    def read(self, count: int, offset: int = 0) -> bytes:
+        if sys.platform == "win32":
+            os.lseek(self.descriptor, offset, os.SEEK_SET)
+            return os.read(self.descriptor, count)
+        return os.pread(self.descriptor, count, offset)
+
+    def contents(self) -> Bytes:
+        return Bytes(self.read, self.status.st_size)
+
+
+def list_folder(folder: str, windows: bool) -> Listing:
+    if folder == "/usr/bin":
+        # Asking for 16 programs is ten times as fast as listing thousands.
+        programs = {name for name in filenames.PROGRAMS if os.access(f"{folder}/{name}", os.F_OK)}
+        return Listing(programs, filenames.recognise(programs, windows))
+    try:
+        names = frozenset(os.listdir(extended(folder)))
+    except OSError as error:
+        return Listing(flaw=_flaw(error, folder))
+    return Listing(names, filenames.recognise(names, windows))
+
+
+def folder_identity(path: str) -> object:
+    """Equal for every path to one folder; None where there is none."""
+    try:
+        return _identity(os.stat(extended(path)), path)
+    except OSError as error:
+        _flaw(error, path)
+        return None
+
+
+def real_path(path: str) -> str:
+    return os.path.realpath(path)
+
+
+def _identity(status: os.stat_result, path: str) -> object:
+    return (status.st_dev, status.st_ino) if status.st_ino else path
+
+
+def check_file(path: str) -> File:
+    try:
+        status = os.lstat(extended(path))
+        is_link = stat.S_ISLNK(status.st_mode)
+        status = os.stat(extended(path)) if is_link else status
+        _require_regular(status)
+    except OSError as error:
+        return File(path, _flaw(error, path))
+    except FormatError as error:
+        return File(path, str(error))
+    file = File(path, None, status)
+    file.real = os.path.realpath(path) if is_link else path
+    return file
+
+
+def check_program(path: str, windows: bool) -> File:
+    """Like check_file. A script that only runs `exec /elsewhere/NAME` counts as a link to it."""
+    file = check_file(path)
+    if file.flaw or windows:
+        return file
+    if not os.access(path, os.X_OK):
+        file.flaw = NOT_EXECUTABLE
+    elif file.size < 4096:
+        words = os.fsdecode(read_start(path, file.size)[0]).split()
+        target = words[words.index("exec") + 1].strip("\"'") if "exec" in words[:-1] else ""
+        if target.startswith("/") and os.path.basename(target) == os.path.basename(path):
+            file.real = target
+    return file
+
+
+def check_library(path: str, platform: Platform) -> File:
+    try:
+        with OpenFile(path) as opened:
+            file = File(path, None, opened.status)
+            if platform.windows:
+                from .._formats import pe
+
+                file.linkage = pe.linkage(opened.contents(), platform.machine)
+            else:
+                file.linkage = elf.Elf(opened.contents(), platform.machine).linkage()
+            if file.linkage.soname == "libnvidia-ml.so.1" and file.size < _STUB_LIMIT:
+                file.says_stub = _STUB_TEXT in opened.read(file.size)
+    except OSError as error:
+        return File(path, _flaw(error, path))
+    except FormatError as error:
+        file = File(path, str(error))
+    file.real = os.path.realpath(path) if os.path.islink(path) else path
+    return file
+
+
+def read_start(path: str, count: int) -> tuple[bytes, File]:
+    """The first `count` bytes of a file, and its size or its flaw."""
+    try:
+        with OpenFile(path) as file:
+            return file.read(min(count, file.status.st_size)), File(path, None, file.status)
+    except OSError as error:
+        return b"", File(path, _flaw(error, path))
+    except FormatError as error:
+        return b"", File(path, str(error))
+
+
+def read_loader_cache(path: str, machine: int) -> Listing:
+    """The loader's cache as a listing whose names are whole paths."""
+    data, file = read_start(path, ld_cache.MAX_BYTES + 1)
+    try:
+        entries = [] if file.flaw else ld_cache.entries(data, machine, filenames.LINUX_PREFIXES)
+    except FormatError as error:
+        return Listing(flaw=str(error))
+    paths: dict[str, list[str]] = {}
+    for name, target in entries:
+        if target.startswith("/"):
+            paths.setdefault(name, []).append(target)
+    known = filenames.recognise(paths.keys(), windows=False)
+    components = tuple((row, target) for row, name in known for target in paths[name])
+    return Listing(
+        frozenset(t for targets in paths.values() for t in targets), components, file.flaw
+    )

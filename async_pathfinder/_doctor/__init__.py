@@ -1,0 +1,1 @@
+"""The checks that tell why an install will fail."""

@@ -1,0 +1,1 @@
+"""One call's search, and the verbs that only find."""

@@ -1,0 +1,112 @@
+"""The async verbs, for any event loop that anyio supports."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ._cache import cache
+from ._request import DEFAULT_TIMEOUT
+from ._search import finding
+from ._tasks import run, run_once
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import os
+    from collections.abc import Callable, Iterable
+
+    from ._model import DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
+    from ._request import Cuda
+
+
+async def find(
+    name: str,
+    kind: str = "library",
+    *,
+    cuda: Cuda = None,
+    sm_arch: str | int | None = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> Found:
+    """Where one component is. It loads nothing, and raises NotFoundError on a miss."""
+    key = "find", name, kind, cuda, sm_arch
+    found: Found | None = cache.answer(key, timeout)
+    return found or await run_once((*key, cache.epoch), timeout, partial(finding.find, *key[1:]))
+
+
+async def find_all(
+    names: Iterable[str] | None = None,
+    kind: str | None = None,
+    *,
+    cuda: Cuda = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> Report:
+    """Every component, or those with the given names or kind. It loads nothing."""
+    key = "find_all", cache.epoch, names, kind, cuda
+    return await run_once(key, timeout, partial(finding.find_all, names, kind, cuda))
+
+
+async def explain(
+    name: str,
+    kind: str = "library",
+    *,
+    cuda: Cuda = None,
+    sm_arch: str | int | None = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> Explanation:
+    """Every candidate for one component, and why it won, lost or was passed over."""
+    return await run(finding.explain(name, kind, cuda, sm_arch, timeout))
+
+
+async def load(name: str, *, cuda: Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> Loaded:
+    """Load one library and its dependencies, on the calling thread."""
+    from ._load.warmup import load
+
+    key = "load", name, cuda, False
+    loaded: Loaded | None = cache.answer(key, timeout)
+    return loaded or await run_once((*key, cache.epoch), timeout, partial(load, name, cuda))
+
+
+async def load_all(
+    names: Iterable[str] | None = None,
+    *,
+    cuda: Cuda = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    init_driver: bool = False,
+    progress: Callable[[Progress], object] | None = None,
+) -> LoadReport:
+    """Load every library that is there, or exactly `names`, raising if one of those fails.
+
+    `progress` is called after each library, on the calling thread. `init_driver` also runs
+    cuInit, after which a forked child cannot use CUDA.
+    """
+    from ._load.warmup import load_all
+
+    steps = partial(load_all, names, cuda, init_driver=init_driver, progress=progress)
+    if progress:
+        return await run(steps(timeout))
+    return await run_once(("load_all", cache.epoch, names, cuda, init_driver), timeout, steps)
+
+
+async def driver_info(*, cuda: Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> DriverInfo:
+    """The driver's CUDA version and its devices. This loads it and runs cuInit."""
+    from ._load.gpu import driver_info
+
+    return await run(driver_info(cuda, timeout))
+
+
+async def save_manifest(report: Report, path: str | os.PathLike[str]) -> None:
+    """Pin `report` in a file, atomically. Driver libraries are left out."""
+    from . import _async_files as async_files
+    from ._search import freezing
+
+    content = await run(freezing.encode(report))
+    with freezing.explained("write", path):
+        await async_files.write(path, content)
+
+
+async def read_manifest(path: str | os.PathLike[str]) -> Report:
+    """The report that a manifest pins. The pinned files are not checked."""
+    from . import _async_files as async_files
+    from ._search import freezing
+
+    with freezing.explained("read", path):
+        return freezing.decode(await async_files.read(path, freezing.READ_LIMIT), path)

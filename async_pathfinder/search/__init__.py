@@ -1,1 +1,0 @@
-"""Finding: from the environment and facts about the disk to one answer."""
