@@ -5,6 +5,7 @@ The verbs here are async. Each has a twin in `async_pathfinder.sync`.
 
 from __future__ import annotations
 
+from . import sync as sync
 from ._cache import clear_cache
 from ._errors import (
     DriverError,
@@ -76,8 +77,6 @@ else:
 
     def __getattr__(name: str) -> object:
         # On first use only, so that sync callers never pay for anyio.
-        if name == "sync":
-            return __import__(f"{__name__}.sync", fromlist=["find"])
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from . import _verbs as verbs

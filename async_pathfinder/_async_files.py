@@ -1,56 +1,70 @@
-"""Reads and writes the files that the user names, with aiofiles."""
+"""Reads and writes the files that the user names, for the async verbs.
+
+The read uses aiofiles on an asyncio loop of its own, on a worker. So it serves trio too, and a
+caller can walk away from a file that hangs: aiofiles would otherwise wait to close it. Its executor
+is our pool, since a read that hangs in asyncio's own would hold up the exit.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import os
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor, Future
+from typing import TYPE_CHECKING, Any
 
 import aiofiles
-import aiofiles.os
-import anyio
-import anyio.lowlevel
-import anyio.to_thread
 
+from . import _tasks as tasks
 from ._disk import atomic
+from ._jobs import Job, pool
 
 if TYPE_CHECKING:
-    from collections.abc import Coroutine
-    from typing import Any
+    from collections.abc import Callable
 
-    from ._waiting import T
+    from ._jobs import T
 
 
-async def _on_asyncio(work: Coroutine[Any, Any, T]) -> T:
-    """aiofiles needs an asyncio loop. Under trio, it gets one of its own on a thread."""
-    if isinstance(anyio.lowlevel.current_token().native_token, asyncio.AbstractEventLoop):
-        return await work
-    return await anyio.to_thread.run_sync(asyncio.run, work)
+class _Workers(Executor):
+    def submit(self, function: Callable[..., T], /, *args: Any, **named: Any) -> Future[T]:
+        future: Future[T] = Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(*args, **named))
+                except Exception as error:
+                    future.set_exception(error)
+
+        pool.hurry(Job(work))
+        pool.widen()  # Nobody awaits the job itself, so no tick would do this.
+        return future
+
+
+_workers = _Workers()
+
+
+async def _on_a_worker(function: Callable[[], T]) -> T:
+    """Unlike a search, this tells the caller about an OSError as it is."""
+
+    def attempt() -> T | OSError:
+        try:
+            return function()
+        except OSError as error:
+            return error
+
+    if isinstance(outcome := await Job(attempt), OSError):
+        raise outcome
+    return outcome
 
 
 async def read(path: str | os.PathLike[str], limit: int) -> bytes:
     async def work() -> bytes:
-        async with aiofiles.open(path, "rb") as file:
+        async with aiofiles.open(path, "rb", executor=_workers) as file:
             return await file.read(limit)
 
-    return await _on_asyncio(work())
+    return await tasks.run(_on_a_worker(lambda: asyncio.run(work())))
 
 
 async def write(path: str | os.PathLike[str], content: bytes) -> None:
-    async def work() -> None:
-        target = await asyncio.to_thread(atomic.resolve_target, path)
-        scratch = atomic.scratch_for(target)
-        try:
-            async with aiofiles.open(scratch, "xb") as file:
-                await file.write(content)
-                await file.flush()
-                await asyncio.to_thread(os.fsync, file.fileno())
-            await aiofiles.os.replace(scratch, target)
-        finally:
-            await asyncio.to_thread(atomic.discard, scratch)
-
-    # A write that has begun is finished, so that a cancellation leaves no scratch file behind.
-    async def shielded() -> None:
-        await asyncio.shield(work())
-
-    await _on_asyncio(shielded())
+    """A write that has begun is finished, so that a cancellation leaves no scratch file behind."""
+    await tasks.run(_on_a_worker(lambda: atomic.write(path, content)))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from ._versions import ANY_MAJOR
 
-KINDS = ("library", "header", "static", "bitcode", "binary")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._types import Kind
 
 #: Part of the CUDA Toolkit, and versioned like it: NVRTC 12.9 is CUDA 12.9.
 CORE = "core"
@@ -49,8 +51,8 @@ class Component:
     may_open: tuple[str, ...] = ()
     #: How the names start of the files beside it that it opens later, without any "lib".
     parts: str = ""
-    #: Whether those are too large to load unless it would not reach them by itself.
-    large_parts = False
+    #: Why `load_all` leaves it out unless it is named.
+    only_by_name = ""
     #: The CUDA majors that each number in the file name stands for; None where they are equal.
     majors_by_abi: dict[int, range] | None = None
     #: System libraries whose symbols it uses without naming them.
@@ -60,7 +62,7 @@ class Component:
     #: The first CUDA major with a wheel that holds it.
     first_wheel: int | None = 0
 
-    def __init__(self, name: str, kind: str, package: Package, linux: str, windows: str) -> None:
+    def __init__(self, name: str, kind: Kind, package: Package, linux: str, windows: str) -> None:
         self.name = name
         self.kind = kind
         self.package = package
@@ -136,7 +138,7 @@ _DRIVER = Package(DRIVER)
 
 
 def _row(
-    kind: str, name: str, package: Package, linux: str, windows: str, **traits: object
+    kind: Kind, name: str, package: Package, linux: str, windows: str, **traits: object
 ) -> None:
     component = COMPONENTS[kind, name.lower()] = Component(name, kind, package, linux, windows)
     vars(component).update(traits)
@@ -184,9 +186,10 @@ for _name in ("c", "ial", "icc", "idei", "if", "ig", "im", "ist", "isu", "itc", 
     _library(f"npp{_name}", _NPP)
 _library("nvjpeg", _NVJPEG)
 _library("cufile", _CUFILE, windows=False, majors_by_abi={}, undeclared=("librt.so.1",))
-_library("cupti", _CUPTI)
+# Its constructor also crashes when it runs in a greenlet.
+_library("cupti", _CUPTI, only_by_name="it is a profiler")
 _library("cudla", _CUDLA, majors_by_abi={})
-_library("cudnn", _CUDNN, opens=("cublasLt", "nvrtc"), parts="cudnn_", large_parts=True)
+_library("cudnn", _CUDNN, opens=("cublasLt", "nvrtc"), parts="cudnn_")
 _library("nccl", _NCCL, windows=False)
 _library("nvshmem_host", _NVSHMEM, windows=False)
 _library("cusparseLt", _CUSPARSELT, may_open=("nvrtc",))

@@ -1,328 +1,288 @@
-"""The threads that make every blocking call, for all tasks, threads and loops of the process.
+"""Jobs, and the threads that run them. Every blocking call of the package is a job.
 
-Invariants:
-- Workers are bare daemon threads of our own, so one that is stuck on a dead mount holds neither
-  the host application's pool nor the interpreter's exit.
-- The pool starts with one worker, the fastest width on a local disk. A supervisor widens it
-  while jobs are slow to finish. Both leave when there is no work.
-- Jobs that nobody waits for yet get half of the threads at most, so a dead low root cannot
-  starve a healthy high one.
-- Asking again for a stuck job costs one more thread, and after that one per change of the
-  mount table: the old thread may stay stuck on a mount that has been replaced. The last
-  quarter of the threads is never spent on that.
-- Where no thread can be started, the caller runs the jobs that it waits for.
-- `_lock` guards all state and is never held during a job. A forked child starts empty.
+A job runs once, on a worker. A caller gets its result with `await job`, and another job with
+`job.result()`, which runs it on the spot if no thread has begun it.
+
+The host may interrupt a caller at any instruction (Ctrl-C), or re-enter the package there (a signal
+handler, `__del__`). So nothing here takes a lock: every shared change is one atomic operation on a
+list, set or dict, and a caller that waits calls `Pool.widen` when nothing moves, which also mends
+a step that an interrupt cut short.
+
+Workers are bare daemon threads, so one that is stuck on a dead mount holds neither the host's
+thread pool nor the exit. There is one while the disk is fast, since more would only fight for the
+GIL, and one for each queued job while it is slow. Each leaves when the queue is empty.
 """
 
 from __future__ import annotations
 
-import _thread
 import atexit
 import errno
 import os
 import sys
-import time
+from time import monotonic
+
+from . import _threads as threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Hashable, Iterable
-    from typing import Any
+    from collections.abc import Callable, Generator, Iterable
+    from typing import Any, TypeVar
+    from typing import Generic as Generic
 
-    Call = tuple[Callable[..., Any], tuple[Hashable, ...]]
+    T = TypeVar("T")
+    Item = TypeVar("Item")
+else:  # `typing` takes as long to import as a search takes to run.
+    T, Generic = None, {None: object}
 
-MAX_THREADS = 64
-_TICK = 0.0015
-_PATIENCE = 2
-_LINGER = 0.02
-_SUSPICIOUS = 0.25
+#: A disk that was slow is taken for slow this long, which spans the pauses within one call.
+_SLOW_MEMORY = 0.05
+#: No healthy read takes this long. Later calls share such a job rather than repeat it.
+_STUCK_AFTER = 0.25
+#: Out of descriptors, a job tries again for half a second: our other workers hold them briefly.
+_SHORTAGE_PAUSE, _SHORTAGE_TRIES = 0.002, 250
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+#: How long a fork or the exit waits for workers that are about to leave, and how often it looks.
+_FAREWELL, _FAREWELL_STEP = 0.05, 0.0002
 
 
-class Job:
+class Silence(Exception):  # noqa: N818 - callers turn it into a result or an error of their own
+    """`place` did not answer: in time, or at all, for the reason `failure`."""
+
+    def __init__(self, place: str = "", failure: str | None = None) -> None:
+        self.place = place
+        self.failure = failure
+
+
+class Job(Generic[T]):
     """One blocking call. Once `done`, it has a `value` or an `error`."""
 
-    __slots__ = ("began", "call", "done", "error", "started", "tick", "urgent", "value", "watchers")
+    __slots__ = ("_latch", "args", "awaited", "done", "error", "function", "key", "ticket", "value")
+    value: T
 
-    def __init__(self, call: Call) -> None:
-        self.call = call
-        self.started = self.urgent = self.done = False
-        self.tick, self.began = 0, 0.0
-        self.value: Any = None
+    def __init__(self, function: Callable[..., T], *args: object, key: object = None) -> None:
+        self.function, self.args = function, args
+        #: Equal for jobs that read the same thing.
+        self.key = key
+        self.done = self.awaited = False
         self.error: Exception | None = None
-        self.watchers: set[Callable[[], None]] = set()
+        #: Whoever takes the one item runs the job.
+        self.ticket = [True]
+        self._latch = threads.held_lock()
 
-    def result(self) -> Any:
+    @property
+    def place(self) -> str:
+        """What it reads, for messages."""
+        return next((arg for arg in self.args if isinstance(arg, str) and arg), "this process")
+
+    def run(self) -> None:
+        try:
+            self.ticket.pop()
+        except IndexError:
+            return
+        try:
+            pool.running[self] = monotonic()
+            self.value = self.function(*self.args)
+        except OSError as error:
+            self._recover(error)
+        except Exception as error:
+            self.error = error
+        except BaseException:  # Ctrl-C, where no thread can start and the caller does the work.
+            self.error = Silence(self.place, "interrupted")
+            raise
+        finally:
+            self.done = True
+            pool.finished += 1
+            pool.running.pop(self, None)
+            self._latch.release()
+
+    def _recover(self, error: OSError) -> None:
+        for _ in range(_SHORTAGE_TRIES):
+            if error.errno not in _SHORTAGES:
+                break
+            threads.sleep(_SHORTAGE_PAUSE)
+            try:
+                self.value = self.function(*self.args)
+                return
+            except OSError as again:
+                error = again
+            except Exception as other:
+                self.error = other
+                return
+        self.error = Silence(self.place, error.strerror or str(error))
+
+    def result(self) -> T:
+        """For other jobs only: it blocks."""
+        if not self.done:
+            self.run()
+            with self._latch:
+                pass
+        if self.error:
+            raise self.error
+        return self.value
+
+    def __await__(self) -> Generator[Any, Any, T]:
+        try:
+            while not self.done:
+                yield self
+        except Silence:
+            raise Silence(self.place) from None
         if self.error:
             raise self.error
         return self.value
 
 
-def held_lock() -> _thread.LockType:
-    """A one-shot signal: `acquire` waits for a `release` from any thread."""
-    lock = _thread.allocate_lock()
-    lock.acquire(False)
-    return lock
-
-
-def _mount_table() -> bytes:
-    try:
-        with open("/proc/self/mountinfo", "rb", buffering=0) as file:
-            return file.read()
-    except OSError:
-        return b""
-
-
 class Pool:
     def __init__(self) -> None:
-        self._reset()
+        self.reset()
 
-    def _reset(self) -> None:
-        self._lock = _thread.RLock()
-        self._urgent: list[Job] = []
-        self._ahead: list[Job] = []
-        self._unstarted: dict[Call, Job] = {}
-        #: The latest attempt at each call in progress, and the mount table if it is a retry.
-        self._running: dict[Call, tuple[Job, bytes | None]] = {}
-        self._parked: dict[Call, Job] = {}
-        self._unannounced: list[Job] = []
-        self._idle: list[_thread.LockType] = []
-        self._supervisor: _thread.LockType | None = None
-        self._threads = self._busy = self._ticks = self._leaving = self._paused = 0
-        #: How many jobs in a row were slow. After a few, new ones get their threads at once.
-        self._slow_streak = 0
-        #: How many jobs have raised. Whoever keeps results watches this.
-        self.failures = 0
+    def reset(self) -> None:
+        """Also after a fork, whose child has none of the workers."""
+        self._awaited: list[Job[Any]] = []
+        self._ahead: list[Job[Any]] = []
+        self._workers: set[object] = set()
+        self._slow_until = 0.0
+        self._mounts: bytes | None = None
+        #: Found out when a second thread is first needed.
+        self._limit = 0
+        #: The threads that are inside the pool.
+        self.idents: set[int] = set()
+        #: When each running job began.
+        self.running: dict[Job[Any], float] = {}
+        #: Only its changes matter, so a count that is lost in a race does no harm.
+        self.finished = 0
+        #: Called by a worker that finds the queue empty.
+        self.wakers: set[Callable[[], None]] = set()
+        self.exiting = False
 
-    def submit(self, function: Callable[..., Any], *args: Hashable) -> Job:
-        """A job that starts after this call. Equal calls that have not started share one."""
-        call = function, args
-        with self._lock:
-            job = self._unstarted.get(call)
-            if job is None or self._parked.pop(call, None) is not None:
-                job = self._unstarted[call] = job or Job(call)
-                (self._urgent if job.urgent else self._ahead).append(job)
-                self._staff()
+    @property
+    def limit(self) -> int:
+        self._limit = self._limit or threads.affordable()
+        return self._limit
+
+    def start(self, job: Job[T]) -> Job[T]:
+        """Run `job` when there is room. Such jobs get half of the threads at most."""
+        if job.ticket:
+            self._ahead.append(job)
+            self._staff()
         return job
 
-    def hurry(self, jobs: Iterable[Job]) -> None:
-        """Put `jobs` ahead of the ones that nobody waits for."""
-        with self._lock:
-            for job in jobs:
-                if not job.urgent and not job.started:
-                    job.urgent = True
-                    self._urgent.append(job)
+    def hurry(self, job: Job[T]) -> Job[T]:
+        """Run `job`, which somebody waits for, ahead of the others."""
+        if job.ticket and not job.awaited:
+            self._awaited.append(job)
+            job.awaited = True
             self._staff()
-            if self._slow_streak >= _PATIENCE and self._urgent and not self._paused:
-                for _ in range(self._backlog() - (self._threads - self._busy)):
-                    self._start_worker()
-            alone = not self._threads or sys.is_finalizing()
-        while alone and self._urgent and self._run_next():
-            pass
+        return job
 
-    def watch(self, jobs: Iterable[Job], wake: Callable[[], None]) -> bool:
-        """Have a worker call `wake` when one of `jobs` is done. False if one is done already."""
-        with self._lock:
-            for job in jobs:
-                if job.done:
-                    return False
-                job.watchers.add(wake)
-        return True
+    def withdraw(self, jobs: Iterable[Job[Any]]) -> None:
+        """Unqueue jobs that were only started ahead. One that is awaited later still runs."""
+        if self._ahead:
+            unwanted = set(jobs)
+            self._ahead = [job for job in self._ahead if job not in unwanted]
 
-    def unwatch(self, jobs: Iterable[Job], wake: Callable[[], None]) -> None:
-        with self._lock:
-            for job in jobs:
-                job.watchers.discard(wake)
-
-    def stuck(self) -> list[Job]:
-        """The jobs that have been waiting for an answer for a suspiciously long time."""
-        with self._lock:
-            since = time.monotonic() - _SUSPICIOUS
-            running = [job for job, _ in self._running.values() if job.began < since]
-            return running + list(self._parked.values())
-
-    def pause_growth(self, paused: bool) -> None:
-        """Around a dlopen: starting a thread would wait for the loader's lock, holding the GIL."""
-        with self._lock:
-            if paused:
-                self._widen()
-            self._paused += 1 if paused else -1
-
-    def dismiss(self) -> None:
-        """Send idle threads home before a fork or the exit, with a short wait for busy ones."""
-        deadline = time.monotonic() + 0.05
-        with self._lock:
-            self._leaving += 1
-            while self._idle:
-                self._idle.pop().release()
-            if self._supervisor and self._supervisor.locked():
-                self._supervisor.release()
-        while (self._threads or self._supervisor) and time.monotonic() < deadline:
-            time.sleep(0.0001)
-        with self._lock:
-            self._leaving -= 1
-
-    def _backlog(self) -> int:
-        """How many queued jobs may start now."""
-        if self._urgent:
-            return min(len(self._urgent), MAX_THREADS - self._busy)
-        return max(0, min(len(self._ahead), MAX_THREADS // 2 - self._busy))
-
-    def _start(self, body: Callable[..., None], *args: object) -> bool:
-        try:
-            return not sys.is_finalizing() and bool(_thread.start_new_thread(body, args))
-        except RuntimeError:
-            return False
-
-    def _add_worker(self) -> None:
-        if self._idle:
-            self._idle.pop().release()
-        else:
-            self._start_worker()
-
-    def _start_worker(self) -> None:
-        if self._threads < MAX_THREADS and self._start(self._work):
-            self._threads += 1
+    def widen(self) -> None:
+        """The disk is slow: give each queued job a thread."""
+        self._slow_until = monotonic() + _SLOW_MEMORY
+        for _ in range(len({job for job in self._awaited + self._ahead if job.ticket})):
+            if not self._spawn():
+                break
+        if not self._workers or sys.is_finalizing():
+            self._drain()
 
     def _staff(self) -> None:
-        if self._supervisor and self._threads and not self._idle:
-            return
-        if self._backlog() and (self._idle or not self._threads):
-            self._add_worker()
-        needed = self._backlog() or (self._unannounced and not self._paused)
-        if self._threads and not self._supervisor and needed:
-            alarm = held_lock()
-            self._supervisor = alarm if self._start(self._supervise, alarm) else None
+        if len(self._workers) != 1 or monotonic() < self._slow_until:
+            self._spawn()
 
-    def _widen(self) -> None:
-        young = sum(self._ticks - job.tick < _PATIENCE for job, _ in self._running.values())
-        if 2 * young <= self._busy:
-            for _ in range(min(self._backlog(), 7 * self._busy)):
-                self._add_worker()
-
-    def _supervise(self, alarm: _thread.LockType) -> None:
-        last_needed = time.monotonic()
-        while True:
-            alarm.acquire(timeout=_TICK)
-            with self._lock:
-                # Age is counted in ticks, which stand still while another thread keeps the GIL.
-                self._ticks += 1
-                if not self._paused:
-                    self._widen()
-                overdue = any(self._ticks - job.tick > _PATIENCE for job in self._unannounced)
-                if self._unannounced or (self._threads and self._backlog()):
-                    last_needed = time.monotonic()
-                elif self._leaving or time.monotonic() - last_needed > _LINGER:
-                    self._supervisor = None
-                    return
-            if overdue:
-                self._announce()
-
-    def _work(self) -> None:
-        call_back = held_lock()
-        while True:
-            if self._run_next():
-                continue
-            self._announce()
-            with self._lock:
-                if self._backlog():
-                    continue
-                if self._leaving:
-                    self._threads -= 1
-                    return
-                self._idle.append(call_back)
-            if not call_back.acquire(timeout=_LINGER):
-                with self._lock:
-                    if not call_back.acquire(False):
-                        self._idle.remove(call_back)
-                        self._threads -= 1
-                        return
-
-    def _run_next(self) -> bool:
-        with self._lock:
-            while True:
-                queue = self._urgent or self._ahead
-                limit = MAX_THREADS if queue is self._urgent else MAX_THREADS // 2
-                if not queue or self._busy >= limit:
-                    return False
-                # A job that was hurried stands in both queues.
-                if not (job := queue.pop(0)).started:
-                    break
-            self._busy += 1
-            job.started = True
-            retry = job.call in self._running
-            if not retry:
-                self._begin(job, None)
-        if retry and not self._begin_retry(job):
-            return True
-        try:
-            self._call(job)
-        except BaseException:  # Ctrl-C, where the caller runs its own jobs.
-            job.error = InterruptedError(errno.EINTR, "interrupted")
-            raise
-        finally:
-            self._finish(job)
-        return True
-
-    def _finish(self, job: Job) -> None:
-        with self._lock:
-            job.done = True
-            self._busy -= 1
-            self.failures += job.error is not None
-            self._slow_streak = self._slow_streak + 1 if self._ticks - job.tick >= _PATIENCE else 0
-            if self._running.get(job.call, (None,))[0] is job:
-                del self._running[job.call]
-                if parked := self._parked.pop(job.call, None):
-                    self._urgent.append(parked)
-            # Waking the caller once per batch spares both threads a fight for the GIL.
-            if job.watchers:
-                self._unannounced.append(job)
-            if self._urgent or self._ahead:
-                self._staff()
-            at_once = not self._supervisor or not self._threads
-        if at_once:
-            self._announce()
-
-    def _begin(self, job: Job, mounts: bytes | None) -> None:
-        self._running[job.call] = job, mounts
-        job.tick, job.began = self._ticks, time.monotonic()
-        del self._unstarted[job.call]
-
-    def _begin_retry(self, job: Job) -> bool:
-        mounts = _mount_table()
-        with self._lock:
-            earlier = self._running.get(job.call)
-            if not earlier or (earlier[1] != mounts and self._busy <= MAX_THREADS * 3 // 4):
-                self._parked.pop(job.call, None)
-                self._begin(job, mounts)
-                return True
-            job.started = False
-            self._parked[job.call] = job
-            self._busy -= 1
+    def _spawn(self) -> bool:
+        if self._workers and len(self._workers) >= self.limit // (1 if self._awaited else 2):
             return False
+        token, started = object(), False
+        try:
+            self._workers.add(token)
+            started = threads.start(self._work, token)
+        finally:
+            if not started:
+                self._workers.discard(token)
+        return started
 
-    @staticmethod
-    def _call(job: Job) -> None:
-        function, args = job.call
-        for _ in range(250):
-            try:
-                job.value, job.error = function(*args), None
-                return
-            except Exception as error:
-                job.error = error
-                if not isinstance(error, OSError) or error.errno not in _SHORTAGES:
-                    return
-            # Our other workers hold the missing descriptors, and only for a moment.
-            time.sleep(0.002)
-
-    def _announce(self) -> None:
-        with self._lock:
-            watchers = {wake for job in self._unannounced for wake in job.watchers}
-            self._unannounced.clear()
-        for wake in watchers:
+    def _work(self, token: object) -> None:
+        try:
+            self._drain()
+        finally:
+            self._workers.discard(token)
+        # A job that came just now saw this worker, and so got none of its own.
+        if not self._workers and (self._awaited or self._ahead):
+            self._spawn()
+        for wake in self.wakers.copy():
             wake()
+
+    def _drain(self) -> None:
+        ident = threads.get_ident()
+        try:
+            self.idents.add(ident)
+            while job := self._take():
+                job.run()
+        finally:
+            self.idents.discard(ident)
+
+    def _take(self) -> Job[Any] | None:
+        crowded = len(self._workers) > 1 and len(self._workers) > self.limit // 2
+        for queue in (self._awaited,) if crowded else (self._awaited, self._ahead):
+            try:
+                return queue.pop(0)
+            except IndexError:
+                continue
+        return None
+
+    def suspect_all(self) -> None:
+        """A call has timed out: whatever still runs counts as stuck from now on."""
+        for job in self.running.copy():
+            self.running[job] = -_STUCK_AFTER
+
+    def stuck(self) -> tuple[list[Job[Any]], list[Job[Any]]]:
+        """The stuck jobs that a new call should share, and those that it should try again.
+
+        Trying again costs a thread, so it is done once, and then once per change of the mount
+        table: the old thread may stay stuck on a mount that has been replaced. The last quarter
+        of the threads is never spent on it.
+        """
+        since = monotonic() - _STUCK_AFTER
+        stuck = [job for job, began in self.running.copy().items() if began < since and job.key]
+        for job in stuck:
+            if job.done:
+                self.running.pop(job, None)
+        stuck = [job for job in stuck if not job.done]
+        if not stuck or (mounts := threads.own_file("mountinfo")) == self._mounts:
+            return stuck, []
+        spare = max(0, self.limit * 3 // 4 - len(self._workers))
+        shared = [job for job in stuck if job.awaited][spare:]
+        self._mounts = None if shared else mounts
+        retried = [job for job in stuck if job not in shared]
+        for job in retried:
+            self.running.pop(job, None)
+        return shared, retried
+
+    def settle(self) -> None:
+        """Let workers leave before a fork or the exit."""
+        deadline = monotonic() + _FAREWELL
+        while self._workers and monotonic() < deadline:
+            threads.sleep(_FAREWELL_STEP)
+
+
+def each(function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+    """A map for use inside a job. On a slow disk, other threads take their share."""
+    jobs = [Job(function, item) for item in items]
+    for job in jobs[1:]:
+        pool.start(job)
+    return [job.result() for job in jobs]
+
+
+def _at_exit() -> None:
+    pool.exiting = True
+    pool.settle()
 
 
 pool = Pool()
-atexit.register(pool.dismiss)
+atexit.register(_at_exit)
 if sys.platform != "win32":
-    os.register_at_fork(before=pool.dismiss, after_in_child=pool._reset)
+    os.register_at_fork(before=pool.settle, after_in_child=pool.reset)

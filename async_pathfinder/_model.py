@@ -2,58 +2,82 @@
 
 from __future__ import annotations
 
+from . import _hints as hints
 from ._errors import PathfinderError, printable
 from ._record import Record
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import ctypes
-    from collections.abc import Iterator
+KINDS: tuple[hints.Kind, ...] = ("library", "header", "static", "bitcode", "binary")
+
+
+def known_kind(kind: object) -> hints.Kind:
+    for known in KINDS:
+        if isinstance(kind, str) and kind.strip().lower() == known:
+            return known
+    raise ValueError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}")
+
+
+def table(rows: list[tuple[str, ...]]) -> list[str]:
+    """Aligned lines, safe for a terminal. A header without rows gives none."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells if len(rows) > 1]
 
 
 class Found(Record):
     """A component on disk. `version` is its own; `cuda` is the CUDA version of its install."""
 
     name: str
-    kind: str
+    kind: hints.Kind
     path: str
-    source: str
+    source: hints.Source
     version: str | None = None
     cuda: str | None = None
 
     def __fspath__(self) -> str:
         return self.path
 
+    def _is_called(self, name: str) -> bool:
+        file = self.path.replace("\\", "/").rpartition("/")[2]
+        return name.strip().lower() in (self.name.lower(), self.kind != "header" and file.lower())
+
 
 class Missing(Record):
     """A component with no answer. With `timed_out`, it may exist in a place that is silent."""
 
     name: str
-    kind: str
+    kind: hints.Kind
     reason: str
     timed_out: bool = False
 
 
 class Report(Record):
-    """The answer of `find_all`."""
+    """The answer of `find_all`, and a collection of what it found."""
 
     found: tuple[Found, ...]
     missing: tuple[Missing, ...] = ()
     cuda: int | None = None
     problems: tuple[str, ...] = ()
 
-    def get(self, name: str, kind: str = "library") -> Found | None:
-        """The component with that name, in any letter case, if it was found."""
-        wanted = name.strip().lower(), kind.strip().lower()
-        of_kind = [one for one in self.found if one.kind == wanted[1]]
-        return next((one for one in of_kind if one.name.lower() == wanted[0]), None)
+    def get(self, name: str, kind: hints.Kind = "library") -> Found | None:
+        """The component with that name or file name, in any letter case, if it was found."""
+        kind = known_kind(kind)
+        return next((one for one in self.found if one.kind == kind and one._is_called(name)), None)
+
+    def __len__(self) -> int:
+        return len(self.found)
+
+    def __iter__(self) -> hints.Iterator[Found]:
+        return iter(self.found)
+
+    def __contains__(self, item: object) -> bool:
+        """Takes a Found, or a name of any kind."""
+        if isinstance(item, str):
+            return any(one._is_called(item) for one in self.found)
+        return item in self.found
 
     def __str__(self) -> str:
-        rows = [("name", "kind", "version", "source", "path")]
-        rows += [(f.name, f.kind, f.version or "-", f.source, f.path) for f in self.found]
-        cells = [[printable(cell) for cell in row] for row in rows]
-        widths = [max(len(row[column]) for row in cells) for column in range(4)] + [0]
-        lines = ["  ".join(map(str.ljust, row, widths)) for row in cells] if self.found else []
+        rows = [(f.name, f.kind, f.version or "-", f.source, f.path) for f in self.found]
+        lines = table([("name", "kind", "version", "source", "path"), *rows])
         silent = sum(miss.timed_out for miss in self.missing)
         counts = f"{len(self.found)} found, {len(self.missing) - silent} absent"
         counts += f", {silent} timed out" if silent else ""
@@ -66,8 +90,8 @@ class Verdict(Record):
     """What became of one candidate: `outcome` is "won", "lost" or "passed over"."""
 
     path: str
-    source: str
-    outcome: str
+    source: hints.Source
+    outcome: hints.Outcome
     reason: str
 
     def __str__(self) -> str:
@@ -78,7 +102,7 @@ class Explanation(Record):
     """The answer of `explain`: every candidate, in search order."""
 
     name: str
-    kind: str
+    kind: hints.Kind
     cuda: int | None
     cuda_reason: str
     found: Found | None
@@ -101,13 +125,20 @@ class Explanation(Record):
 
 
 class Loaded(Record):
-    """A library in this process. The handle is never closed."""
+    """A library in this process, for good. `seconds` is how long its dlopen took."""
 
     name: str
     path: str
-    source: str
+    source: hints.Source
     handle: int
-    cdll: ctypes.CDLL
+    cdll: hints.CDLL
+    version: str | None = None
+    cuda: str | None = None
+    seconds: float = 0.0
+
+    def to_dict(self) -> dict[str, hints.Any]:
+        """Without the handles, which mean nothing outside this process."""
+        return {key: value for key, value in vars(self).items() if key not in ("handle", "cdll")}
 
 
 class Failed(Record):
@@ -116,7 +147,7 @@ class Failed(Record):
     name: str
     error: PathfinderError
 
-    def __iter__(self) -> Iterator[str | PathfinderError]:
+    def __iter__(self) -> hints.Iterator[str | PathfinderError]:
         return iter((self.name, self.error))
 
 
@@ -154,3 +185,23 @@ class LoadReport(Record):
     failed: tuple[Failed, ...]
     missing: tuple[Missing, ...]
     driver: DriverInfo | None = None
+    cuda: int | None = None
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, hints.Any]:
+        return super().to_dict() | {"seconds": {one.name: one.seconds for one in self.loaded}}
+
+    def __str__(self) -> str:
+        rows = [
+            (one.name, one.version or "-", one.cuda or "-", f"{one.seconds:.3f}", one.path)
+            for one in self.loaded
+        ]
+        counts = f"{len(rows)} loaded, {len(self.failed)} failed, {len(self.missing)} missing"
+        return "\n".join(
+            [
+                *table([("name", "version", "CUDA", "seconds", "path"), *rows]),
+                f"CUDA {self.cuda}: {counts}" if self.cuda else counts,
+                *(f"failed: {failure.error}" for failure in self.failed),
+                *(f"note: {printable(note)}" for note in self.notes),
+            ]
+        )

@@ -5,19 +5,16 @@ from __future__ import annotations
 import time
 
 from . import _versions as versions
-from ._catalog import COMPONENTS, KINDS, Component
+from ._catalog import COMPONENTS, Component
 from ._errors import UnknownNameError
+from ._model import KINDS, known_kind
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
-    from typing import TypeAlias
 
-    from packaging.specifiers import SpecifierSet
-
+    from ._types import Cuda
     from ._versions import Version
-
-    Cuda: TypeAlias = int | str | SpecifierSet | None
 
 DEFAULT_TIMEOUT = 10.0
 NATIVE = "native"
@@ -89,17 +86,9 @@ def deadline(timeout: float | None) -> float:
     return time.monotonic() + timeout
 
 
-def _kinds(kind: str | None) -> tuple[str, ...]:
-    if kind is None:
-        return KINDS
-    if not isinstance(kind, str) or kind.strip().lower() not in KINDS:
-        raise ValueError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}")
-    return (kind.strip().lower(),)
-
-
 def components(names: Iterable[str] | None, kind: str | None) -> list[Component]:
     """The catalog rows with those names, of one kind or of every kind that has the name."""
-    kinds = _kinds(kind)
+    kinds = KINDS if kind is None else (known_kind(kind),)
     if names is None:
         return [row for row in COMPONENTS.values() if row.kind in kinds]
     if isinstance(names, str) or not hasattr(names, "__iter__"):

@@ -1,133 +1,169 @@
-"""Runs a verb's steps as anyio tasks: one for the verb, and one for each search root."""
+"""Drives a verb under anyio: on the caller's task, with one more task for each search root."""
 
 from __future__ import annotations
 
-import time
+import sys
 from contextlib import suppress
+from time import monotonic
 
 import anyio
 import anyio.lowlevel
 
 from . import _request as request
-from ._jobs import pool
-from ._waiting import FOREVER, Spawn, Wait
+from ._errors import PathfinderError
+from ._jobs import Job, pool
+from ._waiting import Host, Pacer, Request, Survey
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Coroutine
     from typing import Any
 
     from anyio.abc import TaskGroup
 
-    from ._waiting import Steps, T
+    from ._jobs import T
+
+#: A task that a timer or a socket wakes runs only on the loop's third pass.
+_PASSES_PER_TURN = 3
 
 
-#: The time that a call gets for itself when the one that it waited for has used up all of it.
-_LAST_CHANCE = 0.05
+def _call_soon() -> Any:
+    """This loop's way in from another thread. anyio's own blocks that thread until it is done."""
+    if anyio.get_cancelled_exc_class().__module__.startswith("asyncio"):
+        return sys.modules["asyncio"].get_running_loop().call_soon_threadsafe
+    return sys.modules["trio"].lowlevel.current_trio_token().run_sync_soon
 
 
-async def run(steps: Steps[T]) -> T:
-    async with anyio.create_task_group() as group:
+async def run(verb: Coroutine[Any, Any, T]) -> T:
+    driver = _Driver(verb)
+    try:
+        await anyio.lowlevel.checkpoint()
+        pool.wakers.add(driver.wake)
+        # Cancelling a root's task cancels its group, but must not end the verb. So it goes on.
+        while not driver.outcome:
+            async with anyio.create_task_group() as group:
+                await driver.serve(group)
+    finally:
+        pool.wakers.discard(driver.wake)
+        verb.close()
+    # Raised inside the group, an error would reach the caller wrapped in an ExceptionGroup.
+    if not isinstance(driver.outcome, StopIteration):
+        raise driver.outcome
+    result: T = driver.outcome.value
+    return result
+
+
+class _Driver:
+    def __init__(self, verb: Coroutine[Any, Any, object]) -> None:
+        self._verb = verb
+        self._call_soon = _call_soon()
+        self._news = anyio.Event()
+        self._called = False
+        self._reply: bool | None = None
+        #: The surveys that have a task, and what that task sleeps on.
+        self._surveys: dict[Job[Any], anyio.Event] = {}
+        #: How the verb ended: StopIteration carries its result.
+        self.outcome: BaseException | None = None
+
+    async def serve(self, group: TaskGroup) -> None:
+        pacer = Pacer()
         try:
-            return await _Driver(group).serve(steps)
+            while True:
+                wanted, self._reply = self._verb.send(self._reply), False
+                if not isinstance(wanted, Request):
+                    self._reply = pacer.after(await self._sleep(pacer.before(wanted)))
+                elif isinstance(wanted, Survey):
+                    for job in wanted.jobs:
+                        group.start_soon(self._drive_root, job, name="async_pathfinder root")
+                elif isinstance(wanted, Host):
+                    await wanted.awaitable
+                else:
+                    for _ in range(_PASSES_PER_TURN):
+                        await anyio.lowlevel.checkpoint()
         except anyio.get_cancelled_exc_class():
             raise
-        except BaseException as error:
-            # Raised inside the group, it would reach the caller wrapped in an ExceptionGroup.
-            failure = error
+        except BaseException as outcome:
+            self.outcome = outcome
         finally:
-            group.cancel_scope.cancel()
-    raise failure
+            pool.withdraw(self._surveys)
+            # Letting the tasks end costs a tenth of cancelling them.
+            while self._surveys:
+                self._surveys.popitem()[1].set()
+
+    async def _drive_root(self, survey: Job[Any]) -> None:
+        """Start one root's survey and see it through."""
+        if self.outcome or pool.start(survey).done:
+            return
+        over = self._surveys.setdefault(survey, anyio.Event())
+        await over.wait()
+
+    async def _sleep(self, seconds: float) -> bool:
+        """Whether there was news before `seconds` had passed."""
+        if seconds:
+            with anyio.move_on_after(seconds) as scope:
+                await self._news.wait()
+            if scope.cancelled_caught:
+                return False
+            self._news = anyio.Event()
+        for survey in [survey for survey in self._surveys if survey.done]:
+            self._surveys.pop(survey).set()
+        return True
+
+    def wake(self) -> None:
+        # On a worker. One call into the loop serves all that finish before the loop gets to it.
+        if not self._called:
+            self._called = True
+            with suppress(RuntimeError):  # The loop has been closed.
+                self._call_soon(self._announce)
+
+    def _announce(self) -> None:
+        self._called = False
+        self._news.set()
 
 
 class _Flight:
     def __init__(self) -> None:
         self.landed = anyio.Event()
         self.results: list[Any] = []
+        self.error: PathfinderError | None = None
 
 
 _flights: dict[object, _Flight] = {}
 
 
 async def run_once(
-    key: tuple[object, ...], timeout: float | None, make_steps: Callable[[float | None], Steps[T]]
+    key: tuple[object, ...],
+    timeout: float | None,
+    verb: Callable[[float | None], Coroutine[Any, Any, T]],
 ) -> T:
-    """Equal calls that overlap on one loop share a success. After a failure, each tries itself."""
-    key = anyio.lowlevel.current_token().native_token, timeout, *map(_frozen, key)
+    """Equal calls that overlap on one loop share a run of `verb(timeout)`.
+
+    A failure is shared only with calls that came before that run began, since it may be out of
+    date for the others.
+    """
+    deadline, waited = request.deadline(timeout), False
+    key = _call_soon(), timeout, *(tuple(one) if type(one) is list else one for one in key)
     try:
-        flight = _flights.get(key)
+        hash(key)
     except TypeError:
-        return await run(make_steps(timeout))
-    if flight:
-        deadline = request.deadline(timeout)
+        return await run(verb(timeout))
+    while flight := _flights.get(key):
         await flight.landed.wait()
         if flight.results:
             result: T = flight.results[0]
             return result
-        return await run(make_steps(timeout and max(deadline - time.monotonic(), _LAST_CHANCE)))
-    flight = _flights[key] = _Flight()
+        if flight.error and waited:
+            raise flight.error
+        waited = True
+    flight = _Flight()
     try:
-        result = await run(make_steps(timeout))
-        flight.results.append(result)
+        _flights[key] = flight
+        left = max(deadline - monotonic(), 0) if timeout and waited else timeout
+        flight.results.append(result := await run(verb(left)))
         return result
+    except PathfinderError as error:
+        flight.error = error
+        raise
     finally:
-        del _flights[key]
+        _flights.pop(key, None)
         flight.landed.set()
-
-
-def _frozen(argument: object) -> object:
-    return tuple(argument) if isinstance(argument, list) else argument
-
-
-class _Driver:
-    def __init__(self, group: TaskGroup) -> None:
-        self._group = group
-        self._loop = anyio.lowlevel.current_token()
-        self._due: list[anyio.Event] = []
-        self._called = False
-
-    async def serve(self, steps: Steps[T]) -> T:
-        try:
-            while True:
-                try:
-                    step = next(steps)
-                except StopIteration as stop:
-                    result: T = stop.value
-                    return result
-                if isinstance(step, Wait):
-                    await self._wait(step)
-                elif isinstance(step, Spawn):
-                    self._group.start_soon(self.serve, step.steps, name="async_pathfinder root")
-                else:
-                    # A task that a timer or a socket wakes runs only on the loop's next pass.
-                    for _ in range(3):
-                        await anyio.lowlevel.checkpoint()
-        finally:
-            steps.close()
-
-    async def _wait(self, wait: Wait) -> None:
-        event = anyio.Event()
-
-        def wake() -> None:
-            # On a worker. One call into the loop serves all the tasks that a batch of jobs frees.
-            self._due.append(event)
-            if not self._called:
-                self._called = True
-                with suppress(anyio.RunFinishedError):
-                    self._loop.try_run_sync_soon(self._deliver)
-
-        try:
-            if not pool.watch(wait.jobs, wake):
-                return
-            if wait.deadline == FOREVER:
-                await event.wait()
-            else:
-                with anyio.move_on_after(wait.deadline - time.monotonic()):
-                    await event.wait()
-        finally:
-            pool.unwatch(wait.jobs, wake)
-
-    def _deliver(self) -> None:
-        self._called = False
-        while self._due:
-            self._due.pop(0).set()

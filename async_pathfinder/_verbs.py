@@ -4,39 +4,36 @@ from __future__ import annotations
 
 from functools import partial
 
+from anyio.lowlevel import checkpoint
+
+from . import _hints as hints
 from ._cache import cache
+from ._find import finding
+from ._model import DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
 from ._request import DEFAULT_TIMEOUT
-from ._search import finding
 from ._tasks import run, run_once
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import os
-    from collections.abc import Callable, Iterable
-
-    from ._model import DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
-    from ._request import Cuda
 
 
 async def find(
     name: str,
-    kind: str = "library",
+    kind: hints.Kind = "library",
     *,
-    cuda: Cuda = None,
+    cuda: hints.Cuda = None,
     sm_arch: str | int | None = None,
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Found:
     """Where one component is. It loads nothing, and raises NotFoundError on a miss."""
+    await checkpoint()
     key = "find", name, kind, cuda, sm_arch
     found: Found | None = cache.answer(key, timeout)
     return found or await run_once((*key, cache.epoch), timeout, partial(finding.find, *key[1:]))
 
 
 async def find_all(
-    names: Iterable[str] | None = None,
-    kind: str | None = None,
+    names: hints.Iterable[str] | None = None,
+    kind: hints.Kind | None = None,
     *,
-    cuda: Cuda = None,
+    cuda: hints.Cuda = None,
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Report:
     """Every component, or those with the given names or kind. It loads nothing."""
@@ -46,9 +43,9 @@ async def find_all(
 
 async def explain(
     name: str,
-    kind: str = "library",
+    kind: hints.Kind = "library",
     *,
-    cuda: Cuda = None,
+    cuda: hints.Cuda = None,
     sm_arch: str | int | None = None,
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Explanation:
@@ -56,26 +53,29 @@ async def explain(
     return await run(finding.explain(name, kind, cuda, sm_arch, timeout))
 
 
-async def load(name: str, *, cuda: Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> Loaded:
+async def load(
+    name: str, *, cuda: hints.Cuda = None, timeout: float | None = DEFAULT_TIMEOUT
+) -> Loaded:
     """Load one library and its dependencies, on the calling thread."""
     from ._load.warmup import load
 
+    await checkpoint()
     key = "load", name, cuda, False
     loaded: Loaded | None = cache.answer(key, timeout)
     return loaded or await run_once((*key, cache.epoch), timeout, partial(load, name, cuda))
 
 
 async def load_all(
-    names: Iterable[str] | None = None,
+    names: hints.Iterable[str] | None = None,
     *,
-    cuda: Cuda = None,
+    cuda: hints.Cuda = None,
     timeout: float | None = DEFAULT_TIMEOUT,
     init_driver: bool = False,
-    progress: Callable[[Progress], object] | None = None,
+    progress: hints.Callable[[Progress], object] | None = None,
 ) -> LoadReport:
     """Load every library that is there, or exactly `names`, raising if one of those fails.
 
-    `progress` is called after each library, on the calling thread. `init_driver` also runs
+    `progress` is called, and if need be awaited, after each library. `init_driver` also runs
     cuInit, after which a forked child cannot use CUDA.
     """
     from ._load.warmup import load_all
@@ -86,27 +86,29 @@ async def load_all(
     return await run_once(("load_all", cache.epoch, names, cuda, init_driver), timeout, steps)
 
 
-async def driver_info(*, cuda: Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> DriverInfo:
+async def driver_info(
+    *, cuda: hints.Cuda = None, timeout: float | None = DEFAULT_TIMEOUT
+) -> DriverInfo:
     """The driver's CUDA version and its devices. This loads it and runs cuInit."""
     from ._load.gpu import driver_info
 
     return await run(driver_info(cuda, timeout))
 
 
-async def save_manifest(report: Report, path: str | os.PathLike[str]) -> None:
+async def save_manifest(report: Report, path: hints.Path) -> None:
     """Pin `report` in a file, atomically. Driver libraries are left out."""
     from . import _async_files as async_files
-    from ._search import freezing
+    from ._find import freezing
 
     content = await run(freezing.encode(report))
     with freezing.explained("write", path):
         await async_files.write(path, content)
 
 
-async def read_manifest(path: str | os.PathLike[str]) -> Report:
+async def read_manifest(path: hints.Path) -> Report:
     """The report that a manifest pins. The pinned files are not checked."""
     from . import _async_files as async_files
-    from ._search import freezing
+    from ._find import freezing
 
     with freezing.explained("read", path):
         return freezing.decode(await async_files.read(path, freezing.READ_LIMIT), path)

@@ -10,18 +10,18 @@ from . import __version__ as __version__
 from ._cache import cache
 from ._catalog import COMPONENTS, Component
 from ._errors import LoadError, NotFoundError
+from ._find import finding
 from ._load import warmup
 from ._platforms import host_name
 from ._request import DEFAULT_TIMEOUT
 from ._run import run
-from ._search import finding
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from ._jobs import T
     from ._model import Found, Loaded
-    from ._waiting import T
 
 
 class DynamicLibNotFoundError(RuntimeError):

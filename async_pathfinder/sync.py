@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
+from . import _hints as hints
 from ._cache import cache
 from ._cache import clear_cache as clear_cache
+from ._find import finding
+from ._model import DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
 from ._request import DEFAULT_TIMEOUT
 from ._run import run
-from ._search import finding
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import os
-    from collections.abc import Callable, Iterable
-
-    from ._model import DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
-    from ._request import Cuda
 
 
 def find(
     name: str,
-    kind: str = "library",
+    kind: hints.Kind = "library",
     *,
-    cuda: Cuda = None,
+    cuda: hints.Cuda = None,
     sm_arch: str | int | None = None,
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Found:
@@ -31,10 +25,10 @@ def find(
 
 
 def find_all(
-    names: Iterable[str] | None = None,
-    kind: str | None = None,
+    names: hints.Iterable[str] | None = None,
+    kind: hints.Kind | None = None,
     *,
-    cuda: Cuda = None,
+    cuda: hints.Cuda = None,
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Report:
     """Every component, or those with the given names or kind. It loads nothing."""
@@ -43,9 +37,9 @@ def find_all(
 
 def explain(
     name: str,
-    kind: str = "library",
+    kind: hints.Kind = "library",
     *,
-    cuda: Cuda = None,
+    cuda: hints.Cuda = None,
     sm_arch: str | int | None = None,
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Explanation:
@@ -53,7 +47,7 @@ def explain(
     return run(finding.explain(name, kind, cuda, sm_arch, timeout))
 
 
-def load(name: str, *, cuda: Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> Loaded:
+def load(name: str, *, cuda: hints.Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> Loaded:
     """Load one library and its dependencies, on the calling thread."""
     from ._load.warmup import load
 
@@ -62,12 +56,12 @@ def load(name: str, *, cuda: Cuda = None, timeout: float | None = DEFAULT_TIMEOU
 
 
 def load_all(
-    names: Iterable[str] | None = None,
+    names: hints.Iterable[str] | None = None,
     *,
-    cuda: Cuda = None,
+    cuda: hints.Cuda = None,
     timeout: float | None = DEFAULT_TIMEOUT,
     init_driver: bool = False,
-    progress: Callable[[Progress], object] | None = None,
+    progress: hints.Callable[[Progress], object] | None = None,
 ) -> LoadReport:
     """Load every library that is there, or exactly `names`, raising if one of those fails.
 
@@ -79,26 +73,26 @@ def load_all(
     return run(load_all(names, cuda, timeout, init_driver, progress))
 
 
-def driver_info(*, cuda: Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> DriverInfo:
+def driver_info(*, cuda: hints.Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> DriverInfo:
     """The driver's CUDA version and its devices. This loads it and runs cuInit."""
     from ._load.gpu import driver_info
 
     return run(driver_info(cuda, timeout))
 
 
-def save_manifest(report: Report, path: str | os.PathLike[str]) -> None:
+def save_manifest(report: Report, path: hints.Path) -> None:
     """Pin `report` in a file, atomically. Driver libraries are left out."""
     from ._disk import atomic
-    from ._search import freezing
+    from ._find import freezing
 
     content = run(freezing.encode(report))
     with freezing.explained("write", path):
         atomic.write(path, content)
 
 
-def read_manifest(path: str | os.PathLike[str]) -> Report:
+def read_manifest(path: hints.Path) -> Report:
     """The report that a manifest pins. The pinned files are not checked."""
-    from ._search import freezing
+    from ._find import freezing
 
     with freezing.explained("read", path), open(path, "rb") as file:
         return freezing.decode(file.read(freezing.READ_LIMIT), path)

@@ -21,18 +21,24 @@ def _slowfs() -> Path:
 
 
 class SlowMount:
-    """A fresh, and so cold, mirror of `source` at `path`, where every request takes `seconds`."""
+    """A fresh, and so cold, mirror of `source` at `path`, where every request takes `seconds`.
 
-    def __init__(self, source: Path, seconds: float, path: Path | None = None) -> None:
+    With `megabytes`, all reads share a link that carries so many a second.
+    """
+
+    def __init__(
+        self, source: Path, seconds: float, path: Path | None = None, megabytes: int = 0
+    ) -> None:
         if os.name != "posix" or os.geteuid() or not os.path.exists("/dev/fuse"):
             raise installs.UnavailableError("a FUSE mount needs root and /dev/fuse")
         self._umount = installs.require("umount")
         self._scratch = tempfile.TemporaryDirectory()
         self._counters = Path(self._scratch.name, "counters")
-        self._counters.write_bytes(bytes(16))
+        self._counters.write_bytes(bytes(32))
         self.path = path or Path(self._scratch.name, "mount")
         self.path.mkdir(exist_ok=True)
-        command = [_slowfs(), source, self.path, str(round(seconds * 1e6)), self._counters]
+        command = [_slowfs(), source, self.path, str(round(seconds * 1e6)), str(megabytes)]
+        command.append(self._counters)
         self.server = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         # The mount table, and not a stat, which would be the mount's first request.
         while f" {self.path} " not in Path("/proc/self/mountinfo").read_text():
@@ -42,7 +48,11 @@ class SlowMount:
 
     def counts(self) -> tuple[int, int]:
         """The requests and the bytes served so far."""
-        return struct.unpack("QQ", self._counters.read_bytes())
+        return struct.unpack_from("QQ", self._counters.read_bytes())
+
+    def most_at_once(self) -> int:
+        """The most requests that have overlapped."""
+        return struct.unpack("4Q", self._counters.read_bytes())[3]
 
     def hang(self) -> None:
         self.server.send_signal(signal.SIGSTOP)

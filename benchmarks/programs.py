@@ -72,7 +72,14 @@ _ASYNC = "import async_pathfinder as ap\n"
 _COMMAND = "from async_pathfinder._cli import main\n"
 _PEER_LOAD = "from cuda.pathfinder import load_nvidia_dynamic_lib as load\n"
 _PEER_LOAD_ALL = "[load(name) for name in LIBRARIES]"
-_FLOOR = "import ctypes\n[ctypes.CDLL(path) for path in LIBRARIES.values()]"
+# We load cuDNN's parts with it, so the others get them to load too.
+_PARTS = """[
+    __import__("ctypes").CDLL(f"{folder}/{name}")
+    for folder in [os.path.dirname(path) for name, path in LIBRARIES.items() if name == "cudnn"]
+    for name in sorted(os.listdir(folder)) if name.startswith("libcudnn_")
+]"""
+_PEER_WORK = f"({_PEER_LOAD_ALL}, {_PARTS})"
+_FLOOR = f"import ctypes\n[ctypes.CDLL(path) for path in LIBRARIES.values()]\n{_PARTS}"
 
 LIST_LIBRARIES = Program(
     _SYNC + "extra['libraries'] = {one.name: one.path for one in sync.load_all().loaded}"
@@ -99,9 +106,19 @@ FIND_AGAIN_ASYNC = Program(
 LOAD_ONE = Program(_SYNC + "sync.load('nvrtc')")
 PEER_LOAD_ONE = Program(_PEER_LOAD + "load('nvrtc')")
 FLOOR_ONE = Program("import ctypes\nctypes.CDLL(LIBRARIES['nvrtc'])")
+_BUSY = """
+import threading
+def spin():
+    while True: pass
+[threading.Thread(target=spin, daemon=True).start() for _ in range(4)]
+"""
+LOAD_ONE_BUSY = Program(
+    "sync.load('cublas')", _SYNC + "sync.load_all([]); sync.clear_cache()" + _BUSY
+)
+PEER_LOAD_ONE_BUSY = Program("load('cublas')", _PEER_LOAD + _BUSY)
 LOAD_ALL = Program(_SYNC + "assert len(sync.load_all().loaded) == len(LIBRARIES)")
 WARM_COMMAND = Program(_COMMAND + "assert main(['warm']) == 0")
-PEER_LOAD_ALL = Program(_PEER_LOAD + _PEER_LOAD_ALL)
+PEER_LOAD_ALL = Program(_PEER_LOAD + _PEER_WORK)
 COMPAT_LOAD_ALL = Program(
     _PEER_LOAD.replace("cuda.pathfinder", "async_pathfinder.compat") + _PEER_LOAD_ALL
 )
@@ -119,7 +136,7 @@ await asyncio.sleep(0)
 _LET_IT_SEE = "\nextra['ms'] = (time.perf_counter() - _start) * 1e3\nawait asyncio.sleep(0.005)"
 LOAD_ALL_ASYNC = Program(_ASYNC + "await ap.load_all()" + _LET_IT_SEE, _WATCH_THE_LOOP, loop=True)
 PEER_LOAD_ALL_IN_THREAD = Program(
-    f"{_PEER_LOAD}await asyncio.to_thread(lambda: {_PEER_LOAD_ALL}){_LET_IT_SEE}",
+    f"{_PEER_LOAD}await asyncio.to_thread(lambda: {_PEER_WORK}){_LET_IT_SEE}",
     _WATCH_THE_LOOP,
     loop=True,
 )
@@ -139,7 +156,7 @@ _PEER_DRIVER = f"""import ctypes
 {_PEER_LOAD}
 def cdll(name): return ctypes.CDLL(name, handle=load(name)._handle_uint)
 cuda = cdll('cuda')"""
-_PEER_SET = f"{_PEER_DRIVER}{_INIT}\n{_PEER_LOAD_ALL}\nnvrtc = cdll('nvrtc')"
+_PEER_SET = f"{_PEER_DRIVER}{_INIT}\n{_PEER_WORK}\nnvrtc = cdll('nvrtc')"
 _FLOOR_DRIVER = "import ctypes\ncuda = ctypes.CDLL(LIBRARIES['cuda'])"
 _FLOOR_SET = f"{_FLOOR_DRIVER}{_INIT}\n{_FLOOR}\nnvrtc = ctypes.CDLL(LIBRARIES['nvrtc'])"
 _OURS_DRIVER = _SYNC + "cuda = sync.load('cuda').cdll"

@@ -1,9 +1,10 @@
 /* slowfs: a read-only mirror of a folder in which every request waits, like a network file system.
  *
- *   slowfs SOURCE MOUNTPOINT MICROSECONDS COUNTERS
+ *   slowfs SOURCE MOUNTPOINT MICROSECONDS MB_PER_SECOND COUNTERS
  *
- * It stays in the foreground; mounts.py builds, starts and stops it. COUNTERS is a file of two
- * 64-bit numbers, in which it counts the requests and the bytes that it serves.
+ * It stays in the foreground; mounts.py builds, starts and stops it. COUNTERS is a file of four
+ * 64-bit numbers: the requests and the bytes served, the requests waiting now, and the most that
+ * ever waited at once. MB_PER_SECOND is 0 for a link without a limit.
  *
  * Checked with libfuse 3.18. Debian 12's 3.14 serialises look-ups within a folder, which NFS does not.
  * Requests are served in parallel and the kernel caches answers as an NFS client does,
@@ -15,6 +16,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fuse.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <stdint.h>
@@ -24,11 +26,29 @@
 
 static int source;
 static struct timespec delay;
-static struct { _Atomic uint64_t requests, bytes; } *counters;
+static struct { _Atomic uint64_t requests, bytes, waiting, most; } *counters;
+static long megabytes_per_second;
 
 static void wait_round_trip(void) {
     counters->requests++;
+    uint64_t waiting = ++counters->waiting;
+    if (waiting > counters->most) counters->most = waiting;
     nanosleep(&delay, NULL);
+    counters->waiting--;
+}
+
+/* All reads share one link, and queue for it. */
+static void wait_transfer(size_t size) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static long long free_at;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    long long now = time.tv_sec * 1000000000LL + time.tv_nsec;
+    pthread_mutex_lock(&lock);
+    long long end = free_at = (free_at > now ? free_at : now) + size * 1000 / megabytes_per_second;
+    pthread_mutex_unlock(&lock);
+    time = (struct timespec){end / 1000000000, end % 1000000000};
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
 }
 
 static const char *relative(const char *path) { return path[1] ? path + 1 : "."; }
@@ -64,6 +84,7 @@ static int on_open(const char *path, struct fuse_file_info *file) {
 
 static int on_read(const char *path, char *buffer, size_t size, off_t offset, struct fuse_file_info *file) {
     wait_round_trip();
+    if (megabytes_per_second) wait_transfer(size);
     ssize_t count = pread(file->fh, buffer, size, offset);
     if (count < 0) return -errno;
     counters->bytes += count;
@@ -90,10 +111,11 @@ int main(int argc, char **argv) {
         .init = on_init, .getattr = on_getattr, .readlink = on_readlink, .open = on_open,
         .read = on_read, .release = on_release, .readdir = on_readdir,
     };
-    if (argc != 5) return fprintf(stderr, "usage: slowfs SOURCE MOUNTPOINT MICROSECONDS COUNTERS\n"), 2;
+    if (argc != 6) return fprintf(stderr, "usage: slowfs SOURCE MOUNTPOINT MICROSECONDS MB_PER_SECOND COUNTERS\n"), 2;
     if ((source = open(argv[1], O_RDONLY | O_DIRECTORY)) < 0) return perror(argv[1]), 1;
-    counters = mmap(NULL, sizeof *counters, PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[4], O_RDWR), 0);
-    if (counters == MAP_FAILED) return perror(argv[4]), 1;
+    counters = mmap(NULL, sizeof *counters, PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[5], O_RDWR), 0);
+    if (counters == MAP_FAILED) return perror(argv[5]), 1;
+    megabytes_per_second = atol(argv[4]);
     long microseconds = atol(argv[3]);
     delay = (struct timespec){microseconds / 1000000, microseconds % 1000000 * 1000};
     char *options[] = {argv[0], argv[2], "-f", "-o", "ro,max_threads=128"};

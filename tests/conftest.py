@@ -47,8 +47,8 @@ def mount():
     """Mounts a mirror of a folder over FUSE, which can be slow or made to hang."""
     with contextlib.ExitStack() as stack:
 
-        def start(source, seconds=0.0, path=None):
+        def start(source, seconds=0.0, path=None, megabytes=0):
             with needing_tools():
-                return stack.enter_context(SlowMount(source, seconds, path))
+                return stack.enter_context(SlowMount(source, seconds, path, megabytes))
 
         yield start

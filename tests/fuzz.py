@@ -11,13 +11,13 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["async_pathfinder._formats"]):
-    from async_pathfinder._formats import FormatError
+    from async_pathfinder._flaws import Flaw
 
     from .readers import READERS, samples
 
 
 def read(data):
-    with contextlib.suppress(FormatError):
+    with contextlib.suppress(Flaw):
         READERS[name](data)
 
 

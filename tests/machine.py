@@ -1,6 +1,7 @@
 """A made-up machine in a temporary folder, furnished with real ELF files."""
 
 import functools
+import inspect
 import json
 import os
 import shutil
@@ -25,24 +26,7 @@ import async_pathfinder as ap
 from async_pathfinder._disk import environment
 from async_pathfinder import sync
 environment.SYSTEM_ROOT = {root!r}
-def mapped(word):
-    lines = open("/proc/self/maps").read().splitlines()
-    return sorted({{line.split(None, 5)[5] for line in lines if word in line.rpartition("/")[2]}})
-def threads():
-    return len(os.listdir("/proc/self/task"))
-def settled_threads(expected):
-    import time
-    for _ in range(1000):
-        if (count := threads()) > expected: time.sleep(0.01)
-    return count
-def attempt(function, *args, **kwargs):
-    try:
-        return function(*args, **kwargs)
-    except Exception as error:
-        return f"{{type(error).__name__}}: {{error}}"
-def show(*values):
-    import json
-    print("\\n" + json.dumps(values if len(values) > 1 else values[0], default=str), flush=True)
+from tests.inside import attempt, mapped, settled_threads, show, threads
 """
 
 
@@ -176,16 +160,22 @@ class Machine:
         )
         return cache
 
-    def python(self, code):
+    def python(self, code, before=""):
         """The command that runs `code` on this machine, in a fresh process."""
         places = {"path": sys.path, "prefix": str(self.prefix), "root": str(self.root)}
         prelude = _PRELUDE.format(sites=list(map(str, self.sites)), **places)
-        return [sys.executable, "-c", prelude + textwrap.dedent(code)]
+        return [sys.executable, "-c", before + prelude + textwrap.dedent(code)]
 
-    def run(self, code, **options):
-        """What `code` last passed to show(). Loading happens only here, never in pytest itself."""
+    def run(self, code, *args, before="", **options):
+        """What `code` last passed to show(), or what a function returns, in a fresh process.
+
+        A function sees `ap`, `sync`, `os`, `sys` and the helpers of `tests/inside.py`. Loading
+        happens only here, never in pytest itself.
+        """
+        if callable(code):
+            code = textwrap.dedent(inspect.getsource(code)) + f"\nshow({code.__name__}(*{args!r}))"
         result = subprocess.run(
-            self.python(code), capture_output=True, text=True, timeout=120, **options
+            self.python(code, before), capture_output=True, text=True, timeout=120, **options
         )
         assert result.returncode == 0, result.stdout + result.stderr
         return json.loads(result.stdout.splitlines()[-1])

@@ -1,4 +1,4 @@
-"""Each format's reader as a function of bytes. It may raise FormatError and nothing else."""
+"""Each format's reader as a function of bytes. It may raise Flaw and nothing else."""
 
 from async_pathfinder._formats import Bytes, elf, ld_cache, manifest, page_profiles, pe
 

@@ -3,6 +3,7 @@ import logging
 import os
 import pickle
 import random
+import typing
 
 import pytest
 from blockbuster import blockbuster_ctx
@@ -10,6 +11,8 @@ from blockbuster import blockbuster_ctx
 import async_pathfinder as ap
 from async_pathfinder import sync
 from async_pathfinder._catalog import COMPONENTS
+
+from .inside import attempt
 
 VERBS = [
     "find",
@@ -183,7 +186,9 @@ def test_explain_and_the_debug_log_give_the_trail(machine, caplog):
     assert "/usr/local/cuda/" in explanation.cuda_reason
     with caplog.at_level(logging.DEBUG, "async_pathfinder"):
         sync.find("cudart")
-    assert caplog.messages == [f"cudart (library): {verdict}" for verdict in explanation.candidates]
+    assert caplog.messages == [
+        f"cudart (library): {verdict}" for verdict in explanation.candidates[:2]
+    ]
 
 
 @pytest.mark.parametrize("change", ["sys.platform = 'darwin'", "sys.maxsize = 2**31 - 1"])
@@ -199,3 +204,113 @@ def test_where_cuda_cannot_run(machine, change):
     assert found == loaded == []
     assert reasons in (["CUDA does not run on macOS"], ["CUDA does not run on 32-bit Python"])
     assert one.startswith(f"NotFoundError: {reasons[0]}")
+
+
+@pytest.mark.parametrize("name", [name for name in ap.__all__ if name != "__version__"])
+def test_type_hints_resolve(name):
+    for public in (getattr(ap, name), getattr(sync, name, getattr(ap, name))):
+        methods = [one for one in vars(public).values() if inspect.isfunction(one)]
+        for one in (public, *methods):
+            assert typing.get_type_hints(one).keys() >= getattr(one, "__annotations__", {}).keys()
+
+
+def test_kind_and_source_are_literals():
+    hints = typing.get_type_hints(ap.Found)
+    assert set(typing.get_args(hints["kind"])) == {row.kind for row in COMPONENTS.values()}
+    variables = {name for row in COMPONENTS.values() for name in row.package.variables}
+    assert variables <= set(typing.get_args(hints["source"]))
+
+
+def test_results_match_and_convert(machine):
+    runtime = machine.runtime(12)
+    report = sync.find_all(["cudart", "nccl"], "library")
+    match report:
+        case ap.Report([ap.Found("cudart", _, path)], [ap.Missing(name)]):
+            assert (path, name) == (runtime, "nccl")
+        case _:
+            pytest.fail("no match")
+    assert report.to_dict()["found"] == [vars(report.found[0])]
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [("abc", {}), ("abcdefg", {}), ("abcd", {"versoin": "1"}), ("abcd", {"name": "again"})],
+)
+def test_results_refuse_wrong_fields(values, named):
+    with pytest.raises(TypeError, match="has the fields name, kind"):
+        ap.Found(*values, **named)
+
+
+def test_a_report_is_a_collection(machine):
+    machine.toolkit("usr/local/cuda", "12.4")
+    report = sync.find_all()
+    assert len(report) == 3
+    assert list(report) == list(report.found)
+    assert "NVCC" in report
+    assert report.found[0] in report
+    assert "nccl" not in report
+    with pytest.raises(ValueError, match="kind must be"):
+        report.get("cudart", "headers")
+
+
+def test_loads_print_as_a_table_and_are_logged(machine):
+    def load():
+        import logging
+
+        lines = []
+        logger = logging.getLogger("async_pathfinder")
+        logger.setLevel(logging.DEBUG)
+        logger.addFilter(lambda record: lines.append(record.getMessage()))
+        return str(sync.load_all()).splitlines(), lines[-1]
+
+    runtime = machine.runtime(12)
+    (header, row, total), logged = machine.run(load)
+    assert header.split() == ["name", "version", "CUDA", "seconds", "path"]
+    assert row.split()[:3] == ["cudart", "12.4.1", "12.4"]
+    assert total.startswith("CUDA 12: 1 loaded, 0 failed")
+    assert logged.startswith(f"loaded {runtime} in ")
+
+
+def test_every_async_verb_is_a_checkpoint_also_when_cached(machine):
+    def check(manifest):
+        import trio.testing
+
+        async def main():
+            report = await ap.find_all()
+            calls = [
+                (ap.find, "cudart"),
+                (ap.find_all,),
+                (ap.explain, "cudart"),
+                (ap.load, "cudart"),
+                (ap.load_all,),
+                (ap.save_manifest, report, manifest),
+                (ap.read_manifest, manifest),
+            ]
+            for verb, *args in calls * 2:
+                with trio.testing.assert_checkpoints():
+                    await verb(*args)
+            return len(calls)
+
+        return trio.run(main)
+
+    machine.runtime(12)
+    assert machine.run(check, str(machine.root / "m.json")) == 7
+
+
+def test_an_async_progress_callback_is_awaited(machine):
+    def load():
+        import asyncio
+
+        seen = []
+
+        async def progress(step):
+            await asyncio.sleep(0)
+            seen.append(step.name)
+
+        asyncio.run(ap.load_all(progress=progress))
+        return seen, attempt(sync.load_all, progress=progress)
+
+    machine.runtime(12)
+    seen, in_a_script = machine.run(load)
+    assert seen == ["cudart"]
+    assert in_a_script.startswith("ValueError: progress must be a plain function")

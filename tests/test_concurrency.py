@@ -40,19 +40,43 @@ show([len(answers), len(set(map(id, answers)))], {{path: n for path, n in counts
     assert [n <= 9 for n in repeated.values()] == [True] * ("load" in verb)
 
 
-async def test_slow_roots_are_probed_together_each_by_a_task(machine, mount):
+def root_tasks():
+    return [task for task in asyncio.all_tasks() if task.get_name() == "async_pathfinder root"]
+
+
+@pytest.fixture
+def slow_roots(machine, mount):
+    """Twenty roots on one slow mount. Only the last holds the runtime."""
     for number in range(20):
-        machine.runtime(12, site=machine.root / f"remote/{number}")
+        machine.file(f"remote/{number}/nvidia/readme")
+    machine.runtime(12, site=machine.root / "remote/19")
     slow = mount(machine.root / "remote", 0.02)
     machine.search(*(slow.path / str(number) for number in range(20)))
-    search, most = asyncio.create_task(ap.find_all()), 0
+    return slow
+
+
+async def test_slow_roots_are_probed_together_each_by_a_task(slow_roots):
+    search, most = asyncio.create_task(ap.find("cudart")), 0
     while not search.done():
-        most = max(
-            most, sum(task.get_name() == "async_pathfinder root" for task in asyncio.all_tasks())
-        )
+        most = max(most, len(root_tasks()))
         await asyncio.sleep(0.001)
+    assert search.result().path.startswith(f"{slow_roots.path}/19/")
     assert most >= 20
-    assert search.result().get("cudart").path.startswith(f"{slow.path}/0/")
+    # Left to itself, the search would ask one root after another.
+    assert slow_roots.most_at_once() >= 15
+
+
+def test_the_sync_twin_probes_them_together_too(slow_roots):
+    assert sync.find("cudart").path.startswith(f"{slow_roots.path}/19/")
+    assert slow_roots.most_at_once() >= 15
+
+
+async def test_cancelling_only_a_roots_task_changes_nothing(slow_roots):
+    search = asyncio.create_task(ap.find("cudart"))
+    while len(root_tasks()) < 20:
+        await asyncio.sleep(0)
+    root_tasks()[0].cancel()
+    assert (await search).path.startswith(f"{slow_roots.path}/19/")
 
 
 async def test_cancellation_at_any_await_leaves_the_others_their_answer(machine):

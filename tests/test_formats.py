@@ -11,7 +11,8 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from async_pathfinder._formats import FormatError, ld_cache, manifest, page_profiles, pe
+from async_pathfinder._flaws import Flaw
+from async_pathfinder._formats import ld_cache, manifest, page_profiles, pe
 
 from .conftest import needing_tools
 from .readers import READERS, read_elf, samples, source
@@ -60,9 +61,9 @@ def test_pe_agrees_with_pefile(real):
         assert list(pe.linkage(source(data), 0x8664).needed) == [
             e.dll.decode() for t in tables for e in t
         ]
-        with pytest.raises(FormatError, match=r"another processor \(x64\)"):
+        with pytest.raises(Flaw, match=r"another processor \(x64\)"):
             pe.linkage(source(data), 0xAA64)
-        with pytest.raises(FormatError, match="cut short"):
+        with pytest.raises(Flaw, match="cut short"):
             pe.linkage(source(data[: len(data) // 2]), 0x8664)
 
 
@@ -99,19 +100,19 @@ def test_a_mutated_file_is_read_or_refused(name):
         data = bytearray(original)
         for offset, value in patches:
             data[offset % len(data) : offset % len(data) + len(value)] = value
-        with contextlib.suppress(FormatError):
+        with contextlib.suppress(Flaw):
             assert READERS[name](bytes(data[:length])) is not None
 
     check()
     for finding in Path(__file__).parent.glob(f"data/fuzz/{name}-*"):
-        with contextlib.suppress(FormatError):
+        with contextlib.suppress(Flaw):
             assert READERS[name](finding.read_bytes()) is not None
 
 
 def test_every_prefix_of_a_library_is_refused():
     (whole,) = samples("elf")
     for length in range(len(whole)):
-        with pytest.raises(FormatError):
+        with pytest.raises(Flaw):
             read_elf(whole[:length])
 
 

@@ -143,18 +143,12 @@ def test_what_is_opened_later_by_bare_name_resolves_to_the_siblings(machine):
     assert not any("cudnn" in path for path in outcome[1])
 
 
-@pytest.mark.parametrize("rival", [False, True])
-def test_large_parts_are_loaded_only_if_another_copy_could_win(machine, rival):
-    machine.library("site/nvidia/cudnn/lib/libcudnn.so.9", code=OPENER, flags=[ORIGIN])
+def test_after_loading_cudnn_anyone_can_open_its_parts(machine):
+    machine.library("site/nvidia/cudnn/lib/libcudnn.so.9", flags=[ORIGIN])
     ours = machine.library("site/nvidia/cudnn/lib/libcudnn_ops.so.9", flags=[ORIGIN])
-    if rival:
-        machine.set(LD_LIBRARY_PATH=os.path.dirname(machine.library("other/libcudnn_ops.so.9")))
-    before, after = machine.run("""
-        cudnn, before = sync.load("cudnn").cdll, mapped("cudnn_ops")
-        cudnn.opens(b"libcudnn_ops.so.9")
-        show(before, mapped("cudnn_ops"))
-    """)
-    assert (before, after) == ([ours] * rival, [ours])
+    machine.set(LD_LIBRARY_PATH=os.path.dirname(machine.library("other/libcudnn_ops.so.9")))
+    code = "import ctypes; sync.load('cudnn'); ctypes.CDLL('libcudnn_ops.so.9')"
+    assert machine.run(f"{code}; show(mapped('cudnn_ops'))") == [ours]
 
 
 def test_cufile_gets_the_system_library_that_it_does_not_name(machine):

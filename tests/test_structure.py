@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import subprocess
 import sys
 import tarfile
@@ -9,41 +10,73 @@ import pytest
 
 from benchmarks.installs import REPOSITORY
 
-#: Lowest first. A module imports only from those before it.
-LAYERS = """
-    record errors model platforms versions catalog filenames request atomic
-    formats formats.elf formats.pe formats.ld_cache formats.manifest formats.page_profiles
-    environment windows process probes workers steps thread_driver task_driver async_files
-    search search.facts search.layouts search.roots search.packages search.provenance search.copies
-    search.pins search.resolver search.messages search.conflicts search.cache search.session
-    loading loading.loader loading.plan loading.profiles loading.prefetch loading.fetches
-    loading.schedule loading.libraries loading.gpu loading.warmup
-    finding freezing doctor sync verbs . compat cli.output cli.commands cli __main__
-""".split()  # noqa: SIM905
+#: Lowest first. A module imports only from its own layer and those before it.
+LAYERS = [
+    "_types _hints _record _errors _flaws _model _platforms _versions _catalog _filenames _request",
+    "_formats",
+    "_threads _jobs _waiting _run _tasks",
+    "_disk",
+    "_choose",
+    "_cache",
+    "_session",
+    "_load",
+    "_find",
+    "_doctor _async_files",
+    "sync _verbs compat __init__",
+    "_cli __main__",
+]
+PACKAGE = REPOSITORY / "async_pathfinder"
 
 
-def run_time_imports(node):
-    if isinstance(node, ast.ImportFrom) and node.level:
-        yield node
-    for child in ast.iter_child_nodes(node):
-        if not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
-            yield from run_time_imports(child)
+def imports():
+    """Each module, and those of ours that it imports anywhere: late and for typing too."""
+    paths = {
+        ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    graph = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                here = f"top.{name}".rpartition(".")[0]
+                base = resolve_name("." * node.level + (node.module or ""), here)[4:]
+                for alias in node.names:
+                    inner = f"{base}.{alias.name}"
+                    spellings = inner, f"{inner}.__init__", base, f"{base}.__init__"
+                    graph[name].add(
+                        next(s.lstrip(".") for s in spellings if s.lstrip(".") in paths)
+                    )
+    return graph
 
 
 def test_imports_point_one_way():
-    top, upward, seen = REPOSITORY / "async_pathfinder", [], set()
-    for path in top.rglob("*.py"):
-        parts = path.relative_to(top).with_suffix("").parts
-        seen.add(name := ".".join(part for part in parts if part != "__init__") or ".")
-        for node in run_time_imports(ast.parse(path.read_text())):
-            base = resolve_name(
-                "." * node.level + (node.module or ""), ".".join(("top", *parts[:-1]))
-            )[4:]
-            for alias in node.names:
-                module = f"{base}.{alias.name}".lstrip(".")
-                target = module if module in LAYERS else base or "."
-                upward += [(name, target)] * (LAYERS.index(target) >= LAYERS.index(name))
-    assert (seen, upward) == (set(LAYERS), [])
+    rank = {name: number for number, layer in enumerate(LAYERS) for name in layer.split()}
+    graph = imports()
+    upward = [
+        (module, target)
+        for module, targets in graph.items()
+        for target in targets
+        if rank[target.split(".")[0]] > rank[module.split(".")[0]]
+    ]
+    assert upward == []
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def test_only_the_documented_modules_are_public():
+    assert {path.stem for path in PACKAGE.glob("[!_]*.py")} == {"sync", "compat"}
+    assert list(PACKAGE.glob("[!_]*/")) in ([], [PACKAGE / "py.typed"])
+
+
+@pytest.mark.packaging
+def test_frozen_with_pyinstaller(tmp_path, real):
+    script = tmp_path / "app.py"
+    script.write_text("import async_pathfinder as ap\nprint(ap.sync.load('nvrtc').path)\n")
+    freeze = [sys.executable, "-m", "PyInstaller", "--paths", REPOSITORY, "--log-level=ERROR"]
+    heavy = [f"--exclude-module={name}" for name in ("anyio", "aiofiles", "cuda", "packaging")]
+    subprocess.run([*freeze, *heavy, script], cwd=tmp_path, check=True)
+    toolkit = real("small-cu13") / "nvidia/cu13"
+    output = subprocess.check_output([tmp_path / "dist/app/app"], env={"CUDA_HOME": str(toolkit)})
+    assert output.decode() == f"{toolkit}/lib/libnvrtc.so.13\n"
 
 
 @pytest.mark.packaging

@@ -8,8 +8,8 @@ import sys
 from .. import _filenames as filenames
 from .. import _versions as versions
 from .._catalog import CORE, DRIVER
-from .._disk import probes
 from .._errors import NotFoundError, printable
+from .._flaws import NOT_EXECUTABLE, OTHER_ARCHITECTURE, is_kind
 from .._model import Verdict
 
 TYPE_CHECKING = False
@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     import logging
 
     from .._catalog import Component
-    from .._disk.roots import Tier
+    from .._disk.order import Tier
     from .._request import Constraint
+    from .._types import Outcome
     from .resolver import Resolver, Trail
 
 _SHOWN = 4
@@ -27,6 +28,7 @@ _SHOWN = 4
 def verdicts(trail: Trail) -> list[Verdict]:
     """One verdict per file, however many paths lead to it."""
     by_file: dict[object, Verdict] = {}
+    outcome: Outcome
     for copy, objection in trail.copies:
         if copy is trail.winner:
             outcome, reason = "won", "the first usable copy"
@@ -47,7 +49,7 @@ def flaws(trail: Trail) -> list[str]:
         if copy is trail.winner:
             break
         # NVIDIA's own CUDA 12 wheel ships compute-sanitizer so: that is no damage.
-        if copy.flaw and copy.flaw != probes.NOT_EXECUTABLE:
+        if copy.flaw and copy.flaw.kind != NOT_EXECUTABLE:
             line = f"{trail.component.name}: passed over {copy.path}: it is {copy.flaw}"
             found.setdefault(copy.file.real, line)
     return list(found.values())
@@ -59,17 +61,17 @@ def _some(items: list[str], separator: str, limit: int = _SHOWN) -> str:
 
 
 def places(tier: Tier, limit: int = _SHOWN) -> str:
-    paths = list(dict.fromkeys(root.path for root in tier.roots if root.path))
+    paths = list(dict.fromkeys(root[1] for root in tier.roots if root[1]))
     return f"{tier.title} ({_some(paths, ', ', limit)})" if paths else tier.title
 
 
 def _near_misses(trail: Trail) -> list[str]:
-    lines, offered = [], set()
-    for verdict in verdicts(trail) if trail.copies else ():
-        if verdict.reason.startswith("it is for "):
-            offered.add(filenames.architecture_of(os.path.basename(verdict.path)))
-        else:
-            lines.append(f"passed over {verdict.path}: {verdict.reason}")
+    if not trail.copies:
+        return []
+    variants = {c.path for c, objection in trail.copies if is_kind(objection, OTHER_ARCHITECTURE)}
+    offered = {filenames.architecture_of(os.path.basename(path)) for path in variants}
+    others = [verdict for verdict in verdicts(trail) if verdict.path not in variants]
+    lines = [f"passed over {verdict.path}: {verdict.reason}" for verdict in others]
     if offered:
         present = sorted(filter(None, offered), key=lambda name: (len(name.rstrip("af")), name))
         names = ", ".join(f"sm_{name}" for name in present) or "none, only the plain file"
@@ -83,7 +85,7 @@ def reason(resolver: Resolver, trail: Trail) -> str:
         return f"not made for {resolver.env.platform.name}"
     if near := _near_misses(trail):
         return _some(near, "; ")
-    if resolver.pins and resolver.pins.tier in trail.tiers:
+    if resolver.order.manifest in trail.tiers:
         return "not in the manifest; install it and freeze again"
     return f"no {filenames.describe(trail.component, resolver.env.platform.windows)} was found"
 
@@ -114,7 +116,7 @@ def not_found(resolver: Resolver, trail: Trail, major: int | None) -> NotFoundEr
     near = [line[0].upper() + line[1:] for line in _near_misses(trail)]
     if override := resolver.order.overrides.get(component):
         return NotFoundError(
-            f"{override.title}={override.roots[0].path} does not lead to {what}.",
+            f"{override.title}={override.roots[0][1]} does not lead to {what}.",
             *(near[:_SHOWN] or ["That folder holds no such file."]),
             "Point it at the library's file or folder, or unset it.",
         )
@@ -122,14 +124,14 @@ def not_found(resolver: Resolver, trail: Trail, major: int | None) -> NotFoundEr
         return NotFoundError(f"cannot find {what}: it is {reason(resolver, trail)}.")
     file = filenames.describe(component, resolver.env.platform.windows)
     for_major = f" for CUDA {major}" if major else ""
-    pinned = resolver.pins and resolver.pins.tier in trail.tiers
+    pinned = resolver.order.manifest in trail.tiers
     error = NotFoundError(
         f"cannot find {what} ({file}){for_major}.",
         f"Looked in: {'; '.join(places(tier, limit=3) for tier in trail.tiers)}.",
         *near[:_SHOWN],
-        *[note for tier in trail.tiers for note in tier.notes][:_SHOWN],
-        install_hint(component, major, trail.wanted),
-        *["Then freeze again: only what the manifest pins is found."] * bool(pinned),
+        *resolver.notes([trail])[:_SHOWN],
+        install_hint(component, major, resolver.wanted),
+        *(["Then freeze again: only what the manifest pins is found."] if pinned else []),
     )
     others = (copy.origin.majors for copy, _ in trail.copies if not copy.flaw)
     error.major = major
@@ -149,9 +151,9 @@ def _logger() -> logging.Logger | None:
     return logger if logger.isEnabledFor(logging.DEBUG) else None
 
 
-def debug(error: Exception) -> None:
+def debug(message: object) -> None:
     if logger := _logger():
-        logger.debug("%s", error)
+        logger.debug("%s", message)
 
 
 def log(resolver: Resolver, trails: list[Trail]) -> None:

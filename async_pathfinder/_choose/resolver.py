@@ -1,4 +1,8 @@
-"""Picks one copy of each component, by priority and for one CUDA major. It does no I/O."""
+"""Picks one copy of each component, by priority and for one CUDA major.
+
+It awaits two kinds of job, a root's survey and a file's check, and always in the order of priority.
+So the order in which jobs finish cannot change an answer. A Resolver lives for one call.
+"""
 
 from __future__ import annotations
 
@@ -7,257 +11,238 @@ import os
 from .. import _filenames as filenames
 from .. import _request as request
 from .. import _versions as versions
-from .._catalog import COMPONENTS, CUDART, LIBCUDA
-from .._disk import probes, process
-from .._disk.copies import Copy, check
-from .._disk.environment import setting
-from .._disk.facts import each
-from .._disk.layouts import Candidate, Contents, child
-from .._disk.roots import Root, SearchOrder, Tier
-from .._record import Record
+from .._catalog import CUDART, LIBCUDA
+from .._disk import copies, roots
+from .._disk.order import Tier
+from .._flaws import ABSENT, NOT_A_FOLDER, OTHER_ARCHITECTURE, OTHER_CUDA, Flaw, is_kind
+from .._jobs import pool
+from .._waiting import Survey, together
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable
 
     from .._catalog import Component
-    from .._disk.environment import Environment
+    from .._disk.copies import Copy
     from .._disk.facts import Facts
-    from .._disk.pins import Pins
+    from .._disk.layouts import Candidate, Contents
+    from .._disk.order import SearchOrder
+    from .._jobs import Job
     from .._request import Constraint
 
-#: The copies that we loaded, by file identity. Seen again in the process, they keep their names.
-own_copies: dict[object, Copy] = {}
 
-
-class Choice(Record):
+class Choice:
     """The CUDA major of an answer, and why."""
 
-    major: int | None
-    reason: str
+    def __init__(self, major: int | None, reason: str) -> None:
+        self.major = major
+        self.reason = reason
 
 
 class Trail:
-    """How far the search for one component has come, and what it passed over on the way."""
+    """The search for one component: each copy that it met, with the objection to it if any."""
 
-    def __init__(
-        self,
-        component: Component,
-        tiers: list[Tier],
-        wanted: Constraint | None,
-        architecture: str | None,
-    ) -> None:
-        self.wanted = wanted
+    def __init__(self, component: Component, tiers: list[Tier], architecture: str | None) -> None:
         self.component = component
         self.tiers = tiers
         self.architecture = architecture
-        self.tier = self.position = 0
-        #: Each copy so far, with the objection to it if there is one.
-        self.copies: list[tuple[Copy, str | None]] = []
+        self.copies: list[tuple[Copy, Flaw | None]] = []
         self.winner: Copy | None = None
-
-
-def held_libraries(facts: Facts, paths: tuple[str, ...]) -> list[tuple[Component, probes.File]]:
-    """The catalog's libraries among the loaded files `paths`, told by SONAME."""
-    held = []
-    for file in each(facts.library, paths):
-        name = soname(file) if file.linkage else ""
-        if known := filenames.identify_library(name, facts.platform.windows):
-            held.append((known[0], file))
-    return held
-
-
-def soname(file: probes.File) -> str:
-    """The name by which the loader knows a library."""
-    return (file.linkage and file.linkage.soname) or os.path.basename(file.path)
-
-
-def parts_in(facts: Facts, folder: str, owner: Component, file: probes.File) -> list[probes.File]:
-    """The files in `folder` that `file`, a copy of the library `owner`, would open later."""
-    windows = facts.platform.windows
-    abi = (filenames.split_library(soname(file), windows) or ("", ()))[1]
-    names = [n for n in facts.listing(folder).names if filenames.is_part(owner, n, windows, abi)]
-    return each(facts.library, [child(folder, name) for name in sorted(names)])
-
-
-def _loaded(facts: Facts, _: str) -> list[Contents]:
-    held = held_libraries(facts, facts.get(process.loaded_libraries))
-    return [Contents([Candidate(row, file.path, "loaded") for row, file in held])]
-
-
-def _check_loaded(facts: Facts, candidate: Candidate) -> Copy:
-    return own_copies.get(facts.library(candidate.path).identity) or check(facts, candidate)
+        self.roots_passed: dict[Tier, int] = {}
 
 
 class Resolver:
-    """Any method may raise Pending. Progress is kept, so calling again resumes."""
-
-    def __init__(self, facts: Facts, env: Environment) -> None:
-        self.facts = facts
-        self.env = env
-        self.pins: Pins | None = None
-        if manifest := env.path("ASYNC_PATHFINDER_MANIFEST"):
-            from .._disk.pins import Pins
-
-            self.pins = Pins(facts, manifest)
-        self.loaded = Tier("this process", [Root(_loaded, "")])
-        self.order = SearchOrder(env, self.loaded, self.pins.tier if self.pins else None)
-        if any(name.startswith("CUDA_PATHFINDER_") for name in env.variables):
-            for component in COMPONENTS.values():
-                if component.kind == "library":
-                    self.order.add_override(component)
-        self._setting = setting(env.variables.get("ASYNC_PATHFINDER_CUDA")) or None
-        self._choices: dict[Constraint | None, Choice] = {}
-        self._trails: dict[object, Trail] = {}
-
-    def constraint(self, argument: Constraint | None) -> Constraint | None:
-        return argument or request.constraint(self._setting, "ASYNC_PATHFINDER_CUDA")
-
-    def tiers(self, component: Component) -> list[Tier]:
-        if component in self.order.overrides:
-            return [self.order.overrides[component]]
-        ships = component.windows if self.env.platform.windows else component.linux
-        return self.order.tiers(component) if ships else []
-
-    def check(self, candidate: Candidate) -> Copy:
-        if self.pins and candidate.source == "manifest":
-            return self.pins.check(candidate)
-        if candidate.source == "loaded":
-            return self.facts.derive(_check_loaded, candidate)
-        return self.facts.derive(check, candidate)
-
-    def resolve(
+    def __init__(
         self,
-        component: Component,
-        wanted: Constraint | None,
-        architecture: str | None = None,
-        *,
-        to_the_end: bool = False,
-    ) -> Trail:
-        """The trail up to the winner, or through every candidate."""
-        trail = self.trail(component, wanted, architecture)
-        while trail.tier < len(trail.tiers) and (to_the_end or not trail.winner):
-            candidate = trail.tiers[trail.tier].candidate(self.facts, component, trail.position)
-            if candidate is None:
-                trail.tier, trail.position = trail.tier + 1, 0
-                continue
-            copy = self.check(candidate)
-            objection = self._objection(copy, wanted, architecture)
-            trail.position += 1
-            # The first step of a marker such as cuda/std/version is too common to mean anything.
-            if component.kind != "header" or copy.flaw not in (probes.ABSENT, probes.NOT_A_FOLDER):
-                trail.copies.append((copy, objection))
-                trail.winner = trail.winner or (None if objection else copy)
+        facts: Facts,
+        order: SearchOrder,
+        held: tuple[str, ...],
+        argument: Constraint | None,
+        every_kind: bool,
+    ) -> None:
+        """`held` are the files in this process that could be NVIDIA's."""
+        self.facts = facts
+        self.order = order
+        self.env = order.env
+        self.wanted = argument or request.constraint(order.cuda_setting, "ASYNC_PATHFINDER_CUDA")
+        self.loaded = Tier("this process", [(roots.loaded, "", held)] if held else [])
+        self._every_kind = every_kind
+        self._choice: Choice | None = None
+        self._surveys: dict[Tier, list[Job[roots.Survey]]] = {}
+        self._trails: dict[Component, Trail] = {}
+
+    def tiers(self, row: Component) -> list[Tier]:
+        if row in self.order.overrides:
+            return [self.order.overrides[row]]
+        ships = row.windows if self.env.platform.windows else row.linux
+        return [self.loaded, *self.order.tiers(row)] if ships else []
+
+    async def reach(self, tiers: Iterable[Tier]) -> None:
+        """Have all roots of `tiers` probed, from now on and at the same time."""
+        new = []
+        for tier in tiers:
+            if tier not in self._surveys:
+                jobs = [self.facts.study(roots.Survey, self._every_kind, *r) for r in tier.roots]
+                self._surveys[tier] = jobs
+                new += [job for job in jobs if not job.done]
+        if new:
+            await Survey(new)
+
+    async def surveys(self, tier: Tier) -> list[Job[roots.Survey]]:
+        if tier not in self._surveys:
+            await self.reach([tier])
+        return self._surveys[tier]
+
+    def notes(self, trails: list[Trail]) -> list[str]:
+        """On the folders that could not be searched, of the roots that `trails` came through."""
+        passed: dict[Tier, int] = {}
+        for trail in trails:
+            for tier, count in trail.roots_passed.items():
+                passed[tier] = max(count, passed.get(tier, 0))
+        return [
+            note
+            for tier, count in passed.items()
+            for job in self._surveys[tier][:count]
+            for note in job.value.notes(tier.named_by_user)
+        ]
+
+    def check(self, candidate: Candidate) -> Job[Copy]:
+        if candidate[2] == "manifest":
+            from .._disk import pins
+
+            return self.facts.study(pins.check, candidate[0], candidate[1], candidate[3])
+        return self.facts.study(copies.check, *candidate)
+
+    async def resolve(self, row: Component, architecture: str | None = None) -> Trail:
+        """The trail up to the winner."""
+        if architecture or (trail := self._trails.get(row)) is None:
+            trail = Trail(row, self.tiers(row), architecture)
+            await self.follow(trail, to_the_end=False)
+            if not architecture:
+                trail = self._trails.setdefault(row, trail)
         return trail
 
-    def first_candidate(self, component: Component) -> Candidate | None:
-        found = (tier.candidate(self.facts, component, 0) for tier in self.tiers(component))
-        return next(filter(None, found), None)
+    async def every_copy(self, row: Component) -> Trail:
+        trail = Trail(row, self.tiers(row), None)
+        await self.follow(trail, to_the_end=True)
+        return trail
 
-    def trail(
-        self, component: Component, wanted: Constraint | None, architecture: str | None = None
-    ) -> Trail:
-        """The trail as far as it has come. This never raises Pending."""
-        key = component, wanted, architecture
-        if key not in self._trails:
-            self._trails[key] = Trail(component, self.tiers(component), wanted, architecture)
-        return self._trails[key]
+    async def follow(self, trail: Trail, *, to_the_end: bool) -> None:
+        """Fill `trail`. After a Silence, it holds what came before."""
+        row = trail.component
+        for tier in trail.tiers:
+            jobs = self._surveys[tier] if tier in self._surveys else await self.surveys(tier)
+            for count, job in enumerate(jobs, 1):
+                survey = job.value if job.done and not job.error else await job
+                trail.roots_passed[tier] = count
+                for candidate in survey.index.get(row, ()):
+                    if self._choice is None and row.package.has_major and CUDART in survey.index:
+                        # The runtime beside it will most likely decide the major.
+                        pool.hurry(self.check(survey.index[CUDART][0]))
+                    copy = await self.check(candidate)
+                    # The first step of a marker such as cuda/std/version is too common to count.
+                    if row.kind == "header" and is_kind(copy.flaw, ABSENT, NOT_A_FOLDER):
+                        continue
+                    objection = copy.flaw or await self._objection(copy, trail)
+                    trail.copies.append((copy, objection))
+                    trail.winner = trail.winner or (None if objection else copy)
+                    if trail.winner and not to_the_end:
+                        return
 
-    def _objection(
-        self, copy: Copy, wanted: Constraint | None, architecture: str | None
-    ) -> str | None:
-        if copy.flaw:
-            return copy.flaw
+    async def _objection(self, copy: Copy, trail: Trail) -> Flaw | None:
         if copy.component.per_architecture:
+            wanted = trail.architecture
             built_for = filenames.architecture_of(os.path.basename(copy.path))
-            if built_for not in (architecture, architecture and architecture.rstrip("af")):
-                return f"for sm_{built_for}" if built_for else "for no one architecture"
+            if built_for not in (wanted, wanted and wanted.rstrip("af")):
+                text = f"for sm_{built_for}" if built_for else "for no one architecture"
+                return Flaw(OTHER_ARCHITECTURE, text)
         majors = copy.origin.majors
-        if majors == versions.ANY_MAJOR or self._is_forced(copy, wanted):
+        if majors == versions.ANY_MAJOR:
             return None
-        major = self.choice(wanted).major
+        major = (self._choice or await self.choice()).major
+        if copy.source == "override" and await self._is_forced(copy, major):
+            return None
+        shipped = f" ({copy.origin.shipped_in})" if copy.origin.shipped_in else ""
         if major is not None and major not in majors:
             other = versions.likeliest(majors)
-            return f"built for CUDA {other}{_in(copy)}; pass cuda={other} to use it"
-        if wanted and not self._admitted(copy, wanted):
+            return Flaw(OTHER_CUDA, f"built for CUDA {other}{shipped}; pass cuda={other} to use it")
+        if self.wanted and not self._admits(copy):
             cuda = versions.dotted(copy.origin.cuda) or versions.likeliest(majors)
-            return f"from CUDA {cuda}{_in(copy)}, which {wanted.origin} {wanted.text!r} rules out"
+            rule = f"{self.wanted.origin} {self.wanted.text!r}"
+            return Flaw(OTHER_CUDA, f"from CUDA {cuda}{shipped}, which {rule} rules out")
         return None
 
-    def _is_forced(self, copy: Copy, wanted: Constraint | None) -> bool:
+    async def _is_forced(self, copy: Copy, major: int | None) -> bool:
         """An override is always accepted; only a folder with several majors leaves a choice."""
-        if not (tier := self.order.overrides.get(copy.component)):
-            return False
-        major = self.choice(wanted).major
-        others = each(self.check, tier.installs[0].candidates)
-        return not any(not other.flaw and major in other.origin.majors for other in others) or (
-            major in copy.origin.majors
-        )
+        if major in copy.origin.majors or copy.component not in self.order.overrides:
+            return major in copy.origin.majors
+        (job,) = await self.surveys(self.order.overrides[copy.component])
+        others = await together(map(self.check, (await job).index[copy.component]))
+        return not any(not other.flaw and major in other.origin.majors for other in others)
 
-    @staticmethod
-    def _admitted(copy: Copy, wanted: Constraint) -> bool:
-        in_range = any(major in copy.origin.majors for major in wanted.majors)
-        return in_range and wanted.admits(copy.origin.cuda)
+    def _admits(self, copy: Copy) -> bool:
+        if not self.wanted:
+            return True
+        in_range = any(major in copy.origin.majors for major in self.wanted.majors)
+        return in_range and self.wanted.admits(copy.origin.cuda)
 
-    def choice(self, wanted: Constraint | None) -> Choice:
-        if wanted not in self._choices:
-            self._choices[wanted] = self._choose(wanted)
-        return self._choices[wanted]
+    @property
+    def major_so_far(self) -> int | None:
+        """The chosen major, if anything has needed one yet."""
+        return self._choice.major if self._choice else None
 
-    def _choose(self, wanted: Constraint | None) -> Choice:
+    async def choice(self) -> Choice:
+        self._choice = self._choice or await self._choose()
+        return self._choice
+
+    async def _choose(self) -> Choice:
+        wanted, order = self.wanted, self.order
         if wanted and len(wanted.majors) == 1:
             return Choice(wanted.majors[0], f"set by {wanted.origin}")
-        for witnesses in self._witnesses(wanted):
-            by_major = {versions.likeliest(copy.origin.majors): copy for copy in witnesses}
-            majors = sorted(major for major in by_major if not wanted or major in wanted.majors)
-            if len(majors) > 1:
-                driver = self.resolve(LIBCUDA, None).winner
-                version = driver.origin.version if driver else None
-                runnable = [major for major in majors if versions.driver_can_run(version, major)]
-                major = (runnable or majors[:1])[-1]
-                why = (
-                    f"the newest there that driver {version} runs"
-                    if version
-                    else "the newest there"
-                )
-                return Choice(major, f"that of {by_major[major].path}, {why}")
-            if majors:
-                copy = by_major[majors[0]]
-                return Choice(majors[0], f"that of {copy.path} ({copy.source})")
-        pinned = self.pins.manifest().cuda if self.pins else None
-        if pinned and (not wanted or pinned in wanted.majors):
-            return Choice(pinned, "that of the manifest")
+        overrides = [tier for row, tier in order.overrides.items() if row.package.in_toolkit]
+        searched = [self.loaded] if order.manifest else [self.loaded, *order.tiers(CUDART)]
+        # Strongest first: a loaded runtime, then each source's runtime or else its other libraries.
+        rounds = [([self.loaded], True)] + [
+            (source, runtime)
+            for source in [overrides, *([tier] for tier in searched)]
+            for runtime in (True, False)
+        ]
+        for source, runtime in rounds:
+            for job in [job for tier in source for job in await self.surveys(tier)]:
+                for install in (await job).installs:
+                    if by_major := await self._witnesses(install, runtime):
+                        return await self._choose_among(by_major)
+        if order.manifest:
+            from .._disk import pins
+
+            pinned = (await self.facts.study(pins.read, order.manifest_path)).cuda
+            if pinned and (not wanted or pinned in wanted.majors):
+                return Choice(pinned, "that of the manifest")
         return Choice(None, "no toolkit library was found to decide it")
 
-    def _witnesses(self, wanted: Constraint | None) -> Iterator[list[Copy]]:
-        """Groups of copies that could decide the major, strongest first."""
+    async def _witnesses(self, install: Contents, runtime: bool) -> dict[int, Copy]:
+        """For each major that is allowed, a runtime or another toolkit library that has it."""
+        checks = [
+            self.check(candidate)
+            for candidate in install.candidates
+            for row in candidate[:1]
+            if (row is CUDART) == runtime and row.kind == "library" and row.package.in_toolkit
+        ]
+        by_major = {
+            versions.likeliest(copy.origin.majors): copy
+            for copy in await together(checks)
+            if not copy.flaw and copy.origin.majors != versions.ANY_MAJOR and self._admits(copy)
+        }
+        return {m: c for m, c in by_major.items() if not self.wanted or m in self.wanted.majors}
 
-        def usable(install: Contents, runtime: bool) -> list[Copy]:
-            candidates = [
-                candidate
-                for candidate in install.candidates
-                if (candidate.component is CUDART) == runtime
-                and candidate.component.kind == "library"
-                and candidate.component.package.in_toolkit
-            ]
-            return [
-                copy
-                for copy in each(self.check, candidates)
-                if not copy.flaw
-                and copy.origin.majors != versions.ANY_MAJOR
-                and (not wanted or self._admitted(copy, wanted))
-            ]
-
-        for install in self.loaded.each_install(self.facts):
-            yield usable(install, runtime=True)
-        overrides = [t for row, t in self.order.overrides.items() if row.package.in_toolkit]
-        searched = [self.loaded] if self.pins else self.order.tiers(CUDART)
-        for source in [overrides, *([tier] for tier in searched)]:
-            for runtime in (True, False):
-                for tier in source:
-                    for install in tier.each_install(self.facts):
-                        yield usable(install, runtime)
-
-
-def _in(copy: Copy) -> str:
-    return f" ({copy.origin.shipped_in})" if copy.origin.shipped_in else ""
+    async def _choose_among(self, by_major: dict[int, Copy]) -> Choice:
+        majors = sorted(by_major)
+        if len(majors) == 1:
+            copy = by_major[majors[0]]
+            return Choice(majors[0], f"that of {copy.path} ({copy.source})")
+        driver = (await self.resolve(LIBCUDA)).winner
+        version = driver.origin.version if driver else None
+        runnable = [major for major in majors if versions.driver_can_run(version, major)]
+        major = (runnable or majors[:1])[-1]
+        why = f"the newest there that driver {version} runs" if version else "the newest there"
+        return Choice(major, f"that of {by_major[major].path}, {why}")

@@ -7,8 +7,8 @@ import os
 import sys
 
 from .. import __version__
-from .._catalog import KINDS
 from .._errors import PathfinderError, UnknownNameError, printable
+from .._model import KINDS
 from .._request import DEFAULT_TIMEOUT
 from . import commands, output
 

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from argparse import Namespace
     from collections.abc import Callable
 
+    from .._jobs import T
     from .._model import Progress
-    from .._waiting import T
 
 _NO_CUDA = (
     "No CUDA was found on this machine. To install the runtime and the compiler library:\n"
@@ -104,10 +104,7 @@ def run_doctor(options: Namespace) -> int:
 def run_warm(options: Namespace) -> int:
     from .._load import profiles
 
-    seconds: dict[str, float] = {}
-
     def show(step: Progress) -> None:
-        seconds[step.name] = step.seconds
         outcome = "FAILED" if step.error else f"{step.seconds * 1000:7.1f} ms"
         count = f"[{step.done:>{len(str(step.total))}}/{step.total}]"
         output.line(f"{count} {step.name:<13} {outcome}", sys.stderr if options.json else None)
@@ -125,7 +122,7 @@ def run_warm(options: Namespace) -> int:
     for failure in result.failed:
         output.failure(failure.error, as_json=False)
     if options.json:
-        output.json({"loaded": result.loaded, "failed": result.failed, "seconds": seconds})
+        output.json(result)
     elif result.loaded or result.failed or problems:
         output.say(f"{len(result.loaded)} loaded, {len(result.failed)} failed, in {elapsed:.2f} s")
     else:

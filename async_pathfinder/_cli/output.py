@@ -6,7 +6,6 @@ import os
 import sys
 
 from .._errors import PathfinderError, printable
-from .._record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,20 +31,14 @@ def bare_path(path: str) -> None:
         sys.stdout.buffer.write(os.fsencode(path) + b"\n")
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, Record):
-        return {
-            field: getattr(value, field)
-            for field in value._fields
-            if field not in ("cdll", "handle")
-        }
-    return str(value)
-
-
 def json(value: object) -> None:
     import json
 
-    print(json.dumps(value, indent=2, default=_plain).replace("\x7f", "\\u007f"))
+    print(
+        json.dumps(value, indent=2, default=lambda record: record.to_dict()).replace(
+            "\x7f", "\\u007f"
+        )
+    )
 
 
 def failure(error: Exception, *, as_json: bool) -> None:

@@ -9,21 +9,11 @@ def scratch_for(target: str) -> str:
     return f"{target}.{os.urandom(6).hex()}.tmp"
 
 
-def resolve_target(path: str | os.PathLike[str]) -> str:
-    """The file to replace: what a link leads to, and never a device or a folder."""
+def write(path: str | os.PathLike[str], content: bytes) -> None:
+    """It replaces what a link leads to, and never a device or a folder."""
     target = os.path.realpath(path)
     if os.path.exists(target) and not os.path.isfile(target):
         raise OSError(0, "it is not a regular file")
-    return target
-
-
-def discard(scratch: str) -> None:
-    if os.path.lexists(scratch):
-        os.unlink(scratch)
-
-
-def write(path: str | os.PathLike[str], content: bytes) -> None:
-    target = resolve_target(path)
     scratch = scratch_for(target)
     try:
         with open(scratch, "xb") as file:
@@ -32,4 +22,5 @@ def write(path: str | os.PathLike[str], content: bytes) -> None:
             os.fsync(file.fileno())
         os.replace(scratch, target)
     finally:
-        discard(scratch)
+        if os.path.lexists(scratch):
+            os.unlink(scratch)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 
+from .. import _filenames as filenames
 from .. import _versions as versions
 from .._catalog import LIBCUDA
+from .._flaws import STUB, Flaw
+from .._jobs import each
 from .._model import Found
 from . import probes
 from .layouts import child
@@ -14,25 +17,27 @@ from .provenance import Origin, origin
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._catalog import Component
+    from .._types import Source
     from .facts import Facts
-    from .layouts import Candidate
 
-STUB = "a link stub, which only serves the linker: every call to it fails"
+#: The copies that we loaded, by file identity. Seen again in the process, they keep their names.
+own_copies: dict[object, Copy] = {}
 
 
 class Copy:
-    """A checked candidate. With a `flaw`, which completes "the file is ...", it is no result."""
+    """A checked candidate. With a `flaw`, it is no result."""
 
     def __init__(
         self,
-        candidate: Candidate,
+        component: Component,
         path: str,
+        source: Source,
         file: probes.File,
         origin: Origin,
-        flaw: str | None = None,
+        flaw: Flaw | None = None,
     ) -> None:
-        self.component = candidate.component
-        self.source = candidate.source
+        self.component = component
+        self.source = source
         self.path = path
         self.file = file
         self.origin = origin
@@ -52,25 +57,37 @@ def marker(component: Component, path: str, windows: bool) -> str:
     return child(path, component.windows if windows else component.linux)
 
 
-def check(facts: Facts, candidate: Candidate) -> Copy:
-    component, path, windows = candidate.component, candidate.path, facts.platform.windows
-    if component.kind == "library":
+def check(facts: Facts, row: Component, path: str, source: Source, prefix: str | None) -> Copy:
+    candidate, windows = (row, path, source, prefix), facts.platform.windows
+    if row.kind == "library":
         file = facts.library(path)
-    elif component.kind == "binary":
+        if source == "loaded" and file.identity in own_copies:
+            return own_copies[file.identity]
+    elif row.kind == "binary":
         file = facts.get(probes.check_program, path, windows)
     else:
-        path = path.rpartition(os.sep)[0] if component.kind == "header" else path
-        file = facts.get(probes.check_file, marker(component, path, windows))
-    flaw = STUB if file.linkage and _is_stub(facts, candidate, file) else file.flaw
-    return Copy(candidate, path, file, Origin() if flaw else origin(facts, candidate, file), flaw)
+        path = path.rpartition(os.sep)[0] if row.kind == "header" else path
+        file = probes.check_file(marker(row, path, windows))
+    flaw = file.flaw
+    if file.linkage and _is_stub(facts, row, source, file):
+        flaw = Flaw(STUB, "a link stub, which only serves the linker: every call to it fails")
+    return Copy(row, path, source, file, Origin() if flaw else origin(facts, candidate, file), flaw)
 
 
-def _is_stub(facts: Facts, candidate: Candidate, file: probes.File) -> bool:
+def _is_stub(facts: Facts, row: Component, source: Source, file: probes.File) -> bool:
     folder = file.real.rpartition(os.sep)[0]
-    if candidate.source in ("LD_LIBRARY_PATH", "override"):
+    if source in ("LD_LIBRARY_PATH", "override"):
         folder = facts.get(probes.real_path, folder)
     if file.says_stub or folder.endswith(f"{os.sep}stubs"):
         return True
     # The driver's stub has the real SONAME, but needs nothing, not even the C library.
     needs_nothing = not facts.platform.windows and not (file.linkage and file.linkage.needed)
-    return candidate.component is LIBCUDA and needs_nothing
+    return row is LIBCUDA and needs_nothing
+
+
+def parts_in(facts: Facts, folder: str, owner: Component, soname: str) -> list[probes.File]:
+    """The files in `folder` that a copy of the library `owner` with that SONAME opens later."""
+    windows = facts.platform.windows
+    abi = (filenames.split_library(soname, windows) or ("", ()))[1]
+    names = [n for n in facts.listing(folder).names if filenames.is_part(owner, n, windows, abi)]
+    return each(facts.library, [child(folder, name) for name in sorted(names)])

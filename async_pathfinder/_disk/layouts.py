@@ -6,8 +6,8 @@ import os
 
 from .. import _versions as versions
 from .._catalog import COMPONENTS, CUDART
+from .._flaws import UNREADABLE, is_kind
 from . import probes
-from .facts import Pending, blocker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,8 +15,13 @@ if TYPE_CHECKING:
 
     from .._catalog import Component
     from .._platforms import Platform
+    from .._types import Source
     from .facts import Facts
 
+    #: A file whose name fits: its row, path and source, and the toolkit or environment around it.
+    Candidate = tuple[Component, str, Source, str | None]
+    #: A folder to list, its node, and the wheel's home that it lies in as (rank, order, pattern).
+    _Step = tuple[str, "_Node", tuple[int, int, str]]
     #: Folder patterns by the kinds that they hold, most preferred first.
     Table = dict[str, str]
 
@@ -67,11 +72,13 @@ _NSIGHT = (
     "target/windows-desktop-win10-t23x-a64"
 )
 _SHARED_HOME = "nvidia/cu*"
+#: Some builds of PyTorch bring their own CUDA, which another copy would displace.
+_TORCH_HOME = "torch/lib"
 _DEBIAN_TOOLKIT = ["lib", "nvidia-cuda-toolkit"]
 _HOMES = dict.fromkeys(home for row in COMPONENTS.values() for home in row.package.homes)
 #: Each layout's table on Linux and on Windows.
 _TABLES: dict[str, tuple[Table, Table]] = {
-    "site": ({"home": " ".join([_SHARED_HOME, *_HOMES])},) * 2,
+    "site": ({"home": " ".join([_SHARED_HOME, *_HOMES, _TORCH_HOME])},) * 2,
     "wheel": (_LINUX_WHEEL, _WINDOWS_WHEEL),
     "prefix": (_LINUX_PREFIX, _WINDOWS_PREFIX),
     "conda": (
@@ -79,21 +86,8 @@ _TABLES: dict[str, tuple[Table, Table]] = {
         _WINDOWS_PREFIX,
     ),
     "flat": ({"library": "."},) * 2,
-    "torch": ({}, {"library": "torch/lib"}),
     "nsight": ({}, {"binary": _NSIGHT}),
 }
-
-
-class Candidate:
-    """A file whose name fits. `prefix` is the toolkit or environment that it was found in."""
-
-    def __init__(
-        self, component: Component, path: str, source: str, prefix: str | None = None
-    ) -> None:
-        self.component = component
-        self.path = path
-        self.source = source
-        self.prefix = prefix
 
 
 class _Node:
@@ -147,61 +141,50 @@ class Contents:
     """The candidates of one install in order of preference, and the folders that were read."""
 
     def __init__(
-        self, candidates: list[Candidate], folders: dict[str, probes.Listing] | None = None
+        self,
+        candidates: list[Candidate],
+        folders: dict[str, probes.Listing] | None = None,
+        source: Source = "system",
     ) -> None:
         self.candidates = candidates
         self.folders = folders or {}
+        self.source = source
 
 
 class _Walk:
-    """Lists an install level by level. It keeps its place while it waits for a level."""
+    """Lists an install level by level."""
 
     def __init__(self, facts: Facts, layout: str, top: str, every_kind: bool) -> None:
-        self._every_kind = every_kind
-        #: Each folder, its node, and the wheel's home that it lies in as (rank, order, pattern).
-        self._level = [(top, _tree(facts.platform, layout, every_kind), (0, 0, ""))]
+        self._windows = facts.platform.windows
+        self._next: list[_Step] = [(top, _tree(facts.platform, layout, every_kind), (0, 0, ""))]
         #: A toolkit's lib64 and include are its `targets` again, unless they lack the runtime.
-        self._spare = self._level[:0]
+        self._spare: list[_Step] = []
         self.folders: dict[str, probes.Listing] = {}
         self.hits: list[tuple[tuple[int, int, int], Component, str]] = []
-
-    def finish(self, facts: Facts) -> None:
-        windows = facts.platform.windows
-        while self._level:
-            jobs = [facts.ask(probes.list_folder, step[0], windows) for step in self._level]
-            if blocker(jobs):
-                raise Pending(jobs)
-            level, self._level = self._level, []
-            for (folder, node, home), job in zip(level, jobs, strict=True):
-                listing = self.folders[folder] = job.result()
-                self._visit(folder, listing, node, home, windows)
+        while level := self._next:
+            self._next = []
+            listings = facts.listings([step[0] for step in level])
+            for (folder, node, home), listing in zip(level, listings, strict=True):
+                self.folders[folder] = listing
+                self._visit(folder, listing, node, home)
                 if "home" in node.rank_by_kind:
                     inside = node.rank_by_kind["home"], len(self.folders), node.pattern
-                    wheel = _tree(facts.platform, "wheel", self._every_kind)
-                    self._visit(folder, listing, wheel, inside, windows)
-            if (
-                self._spare
-                and not self._level
-                and all(row is not CUDART for _, row, _ in self.hits)
-            ):
-                self._level, self._spare = self._spare, []
+                    self._visit(folder, listing, _tree(facts.platform, "wheel", every_kind), inside)
+            if self._spare and not self._next and all(hit[1] is not CUDART for hit in self.hits):
+                self._next, self._spare = self._spare, []
+        self.hits.sort(key=lambda hit: hit[0])
 
     def _visit(
-        self,
-        folder: str,
-        listing: probes.Listing,
-        node: _Node,
-        home: tuple[int, int, str],
-        windows: bool,
+        self, folder: str, listing: probes.Listing, node: _Node, home: tuple[int, int, str]
     ) -> None:
         above, ranks = folder.rstrip(os.sep) + os.sep, node.rank_by_kind
         # Wheels carry private copies of each other's files, such as cuFFTMp's cufft.h.
-        is_shared = home[2] in ("", _SHARED_HOME)
+        is_shared = home[2] in ("", _SHARED_HOME, _TORCH_HOME)
         for row, name in listing.components:
             if row.kind in ranks and (is_shared or home[2] in row.package.homes):
                 self.hits.append(((home[0], home[1], ranks[row.kind]), row, above + name))
         names = listing.names
-        if listing.flaw and listing.flaw.startswith("unreadable"):
+        if is_kind(listing.flaw, UNREADABLE):
             names = frozenset(node.named)  # A folder that cannot be listed may still be entered.
         elif (
             "targets" in node.named
@@ -210,27 +193,27 @@ class _Walk:
         ):
             names = names - {"targets"}
             self._spare.append((above + "targets", node.named["targets"], home))
-        spelling = {name.lower(): name for name in names} if windows and node.named else {}
+        spelling = {name.lower(): name for name in names} if self._windows and node.named else {}
         for name, branch in node.named.items():
             if name in names or (spelling and (name := spelling.get(name.lower(), ""))):
-                self._level.append((above + name, branch, home))
+                self._next.append((above + name, branch, home))
         for start, branch in node.numbered.items():
-            self._level += [(above + name, branch, home) for name in numbered(names, start)]
+            self._next += [(above + name, branch, home) for name in numbered(names, start)]
 
 
 def contents(
-    facts: Facts, layout: str, top: str, source: str, prefix: str | None, every_kind: bool = False
+    facts: Facts, every_kind: bool, layout: str, top: str, source: Source, prefix: str | None
 ) -> Contents:
-    """What the folder `top` holds, if it is laid out like `layout`."""
-    walk = facts.derive(_Walk, layout, top, every_kind or facts.every_kind)
-    walk.finish(facts)
-    hits = sorted(walk.hits, key=lambda hit: hit[0])
-    return Contents([Candidate(row, path, source, prefix) for _, row, path in hits], walk.folders)
+    """What `top` holds, if it is laid out like `layout`. Without `every_kind`, only libraries."""
+    walk = facts.derive(_Walk, layout, top, every_kind)
+    return Contents(
+        [(row, path, source, prefix) for _, row, path in walk.hits], walk.folders, source
+    )
 
 
-def wheel_site(path: str) -> tuple[str, int | None] | None:
-    """For a path in a wheel's folder: its site-packages, and the NN of any `cuNN` below."""
-    steps = path.split(os.sep)
+def wheel_site(folder: str) -> tuple[str, int | None] | None:
+    """For a wheel's folder: its site-packages, and the NN of any `cuNN` below."""
+    steps = [*folder.split(os.sep), ""]
     for at in reversed(range(max(1, len(steps) - 7), len(steps) - 1)):
         if steps[at - 1] == "nvidia" and f"nvidia/{steps[at]}" in _HOMES:
             continue

@@ -7,16 +7,17 @@ import os
 from .. import _versions as versions
 from .._catalog import COMPONENTS, DRIVER
 from .._errors import ManifestError
-from .._formats import FormatError, manifest
+from .._flaws import ABSENT, Flaw
+from .._formats import manifest
 from .._platforms import host_name
 from . import probes
 from .copies import Copy, marker
-from .layouts import Candidate, Contents
+from .layouts import Contents
 from .provenance import Origin
-from .roots import Root, Tier
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .._catalog import Component
     from .facts import Facts
 
 
@@ -30,7 +31,7 @@ def refusal(path: str, complaint: str) -> ManifestError:
 def parse(data: bytes, path: str) -> manifest.Manifest:
     try:
         content = manifest.decode(data)
-    except FormatError as error:
+    except Flaw as error:
         raise refusal(path, f"is {error}") from None
     if content.platform.strip().lower() != host_name():
         raise refusal(path, f"is for another platform: {content.platform}, not {host_name()}")
@@ -49,39 +50,34 @@ def _is_path(text: str) -> bool:
         return False
 
 
-def _read(facts: Facts, path: str) -> manifest.Manifest:
+def read(facts: Facts, path: str) -> manifest.Manifest:
     data, file = facts.get(probes.read_start, path, manifest.MAX_BYTES + 1)
     if file.flaw:
         raise refusal(path, f"is {file.flaw}")
     return parse(data, path)
 
 
-class Pins:
-    def __init__(self, facts: Facts, path: str) -> None:
-        self._facts = facts
-        self._path = path
-        self._pins: dict[Candidate, manifest.Pin] = {}
-        self.tier = Tier("the manifest", [Root(self._survey, path)])
+def _rows(facts: Facts, path: str) -> dict[tuple[Component, str], manifest.Pin]:
+    pins = facts.derive(read, path).pins
+    rows = {(COMPONENTS[pin.kind, pin.name.lower()], pin.path): pin for pin in pins}
+    return {key: pin for key, pin in rows.items() if key[0].package.role != DRIVER}
 
-    def manifest(self) -> manifest.Manifest:
-        return self._facts.derive(_read, self._path)
 
-    def _survey(self, _: Facts, __: str) -> list[Contents]:
-        for pin in self.manifest().pins:
-            row = COMPONENTS[pin.kind, pin.name.lower()]
-            if row.package.role != DRIVER:
-                self._pins[Candidate(row, pin.path, "manifest")] = pin
-        return [Contents(list(self._pins))]
+def survey(facts: Facts, _: bool, path: str) -> list[Contents]:
+    """A candidate's prefix is the manifest that pins it."""
+    return [Contents([(*key, "manifest", path) for key in facts.derive(_rows, path)])]
 
-    def check(self, candidate: Candidate) -> Copy:
-        pin, row = self._pins[candidate], candidate.component
-        path = marker(row, pin.path, self._facts.platform.windows)
-        start, file = self._facts.get(probes.read_start, path, manifest.FINGERPRINT_BYTES)
-        if file.flaw or (file.size, manifest.fingerprint(start)) != (pin.size, pin.crc32):
-            state = "is gone" if file.flaw == probes.ABSENT else "has changed"
-            state += f": it is {file.flaw}" if file.flaw not in (None, probes.ABSENT) else ""
-            raise refusal(self._path, f"pins {row} to {path}, which {state}")
-        cuda = versions.parse(pin.cuda)
-        majors = versions.only(cuda[0]) if cuda else versions.ANY_MAJOR
-        origin = Origin(majors, cuda if len(cuda) == 2 else (), pin.version, "the manifest")
-        return Copy(candidate, pin.path, file, origin)
+
+def check(facts: Facts, row: Component, path: str, manifest_path: str) -> Copy:
+    pin = facts.derive(_rows, manifest_path)[row, path]
+    file_path = marker(row, path, facts.platform.windows)
+    start, file = facts.get(probes.read_start, file_path, manifest.FINGERPRINT_BYTES)
+    if file.flaw or (file.size, manifest.fingerprint(start)) != (pin.size, pin.crc32):
+        state = "has changed"
+        if file.flaw:
+            state = "is gone" if file.flaw.kind == ABSENT else f"{state}: it is {file.flaw}"
+        raise refusal(manifest_path, f"pins {row} to {file_path}, which {state}")
+    cuda = versions.parse(pin.cuda)
+    majors = versions.only(cuda[0]) if cuda else versions.ANY_MAJOR
+    origin = Origin(majors, cuda if len(cuda) == 2 else (), pin.version, "the manifest")
+    return Copy(row, path, "manifest", file, origin)

@@ -12,7 +12,8 @@ import stat
 import sys
 
 from .. import _filenames as filenames
-from .._formats import Bytes, FormatError, Linkage, elf, ld_cache
+from .._flaws import ABSENT, NOT_A_FOLDER, NOT_EXECUTABLE, UNFIT, UNREADABLE, Flaw
+from .._formats import Bytes, Linkage, elf, ld_cache
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,9 +22,6 @@ if TYPE_CHECKING:
     from .._catalog import Component
     from .._platforms import Platform
 
-ABSENT = "absent"
-NOT_A_FOLDER = "not a folder"
-NOT_EXECUTABLE = "not executable"
 #: What NVML's link stub prints when it is called. The real library is larger than the limit.
 _STUB_TEXT, _STUB_LIMIT = b"is a stub library", 256 << 10
 _NO_ANSWER = {
@@ -43,7 +41,7 @@ class Listing:
         self,
         names: Set[str] = frozenset(),
         components: Sequence[tuple[Component, str]] = (),
-        flaw: str | None = None,
+        flaw: Flaw | None = None,
     ) -> None:
         self.names = names
         self.components = components
@@ -51,7 +49,7 @@ class Listing:
 
 
 class File:
-    """A file that was checked. With a `flaw`, which completes "the file is ...", it is unusable."""
+    """A file that was checked. With a `flaw`, it is unusable."""
 
     size = 0
     #: Equal for every path to one file.
@@ -60,7 +58,7 @@ class File:
     says_stub = False
 
     def __init__(
-        self, path: str, flaw: str | None = None, status: os.stat_result | None = None
+        self, path: str, flaw: Flaw | None = None, status: os.stat_result | None = None
     ) -> None:
         self.path = path
         #: The path with its links followed, if it is a link.
@@ -68,6 +66,32 @@ class File:
         self.flaw = flaw
         if status:
             self.size, self.identity = status.st_size, _identity(status, path)
+
+    @property
+    def soname(self) -> str:
+        """The name by which the loader knows a library."""
+        return (self.linkage and self.linkage.soname) or os.path.basename(self.path)
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        return self.linkage.needed if self.linkage else ()
+
+    @property
+    def search_path(self) -> list[str]:
+        """The absolute folders that a library names for its own look-ups."""
+        entries, origin = (
+            self.linkage.search_path if self.linkage else "",
+            os.path.dirname(self.path),
+        )
+        spelled = [
+            e.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for e in entries.split(":")
+        ]
+        return [folder for folder in spelled if folder.startswith("/")]
+
+    @property
+    def folders(self) -> list[str]:
+        """Where its siblings may be: beside it, or beside what it links to."""
+        return list(dict.fromkeys(map(os.path.dirname, (self.path, self.real))))
 
 
 def extended(path: str) -> str:
@@ -77,36 +101,47 @@ def extended(path: str) -> str:
     return "\\\\?\\UNC" + path[1:] if path.startswith("\\\\") else "\\\\?\\" + path
 
 
-def _flaw(error: OSError, path: str) -> str:
+def _flaw(error: OSError | Flaw, path: str) -> Flaw:
+    if isinstance(error, Flaw):
+        return error.with_traceback(None)
     if error.errno in _NO_ANSWER:
         raise error
     if error.errno == errno.ENOENT:
-        return "a dangling link" if os.path.islink(path) else ABSENT
-    known = {errno.ENOTDIR: NOT_A_FOLDER, errno.ELOOP: "a circular link"}
-    return known.get(error.errno or 0) or f"unreadable ({error.strerror})"
+        return Flaw(UNFIT, "a dangling link") if os.path.islink(path) else Flaw(ABSENT)
+    if error.errno == errno.ELOOP:
+        return Flaw(UNFIT, "a circular link")
+    if error.errno == errno.ENOTDIR:
+        return Flaw(NOT_A_FOLDER)
+    return Flaw(UNREADABLE, f"unreadable ({error.strerror})")
 
 
 def _require_regular(status: os.stat_result) -> None:
     if not stat.S_ISREG(status.st_mode):
-        raise FormatError("a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file")
+        raise Flaw(UNFIT, "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file")
 
 
 class OpenFile:
-    """A regular file, open for reading with no read-ahead. Opening a FIFO does not block."""
+    """A regular file, open for reading. Opening a FIFO does not block."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, flags: int = 0) -> None:
         if sys.platform == "win32":
             self.descriptor = os.open(extended(path), os.O_RDONLY | os.O_BINARY)
         else:
-            self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+            self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | flags)
         try:
             self.status = os.fstat(self.descriptor)
             _require_regular(self.status)
-            if sys.platform == "linux":
-                os.posix_fadvise(self.descriptor, 0, 0, os.POSIX_FADV_RANDOM)
         except BaseException:
             os.close(self.descriptor)
             raise
+
+    def advise(self, advice: str, offset: int = 0, size: int = 0) -> None:
+        """A POSIX_FADV_ hint. Some sandboxes refuse hints, and that changes nothing."""
+        if sys.platform == "linux":
+            try:  # noqa: SIM105 - contextlib is slow to import
+                os.posix_fadvise(self.descriptor, offset, size, getattr(os, f"POSIX_FADV_{advice}"))
+            except OSError:
+                pass
 
     def __enter__(self) -> OpenFile:
         return self
@@ -159,10 +194,8 @@ def check_file(path: str) -> File:
         is_link = stat.S_ISLNK(status.st_mode)
         status = os.stat(extended(path)) if is_link else status
         _require_regular(status)
-    except OSError as error:
+    except (OSError, Flaw) as error:
         return File(path, _flaw(error, path))
-    except FormatError as error:
-        return File(path, str(error))
     file = File(path, None, status)
     file.real = os.path.realpath(path) if is_link else path
     return file
@@ -174,7 +207,7 @@ def check_program(path: str, windows: bool) -> File:
     if file.flaw or windows:
         return file
     if not os.access(path, os.X_OK):
-        file.flaw = NOT_EXECUTABLE
+        file.flaw = Flaw(NOT_EXECUTABLE)
     elif file.size < 4096:
         words = os.fsdecode(read_start(path, file.size)[0]).split()
         target = words[words.index("exec") + 1].strip("\"'") if "exec" in words[:-1] else ""
@@ -187,6 +220,7 @@ def check_library(path: str, platform: Platform) -> File:
     try:
         with OpenFile(path) as opened:
             file = File(path, None, opened.status)
+            opened.advise("RANDOM")
             if platform.windows:
                 from .._formats import pe
 
@@ -197,8 +231,8 @@ def check_library(path: str, platform: Platform) -> File:
                 file.says_stub = _STUB_TEXT in opened.read(file.size)
     except OSError as error:
         return File(path, _flaw(error, path))
-    except FormatError as error:
-        file = File(path, str(error))
+    except Flaw as flaw:
+        file = File(path, _flaw(flaw, path))
     file.real = os.path.realpath(path) if os.path.islink(path) else path
     return file
 
@@ -208,10 +242,8 @@ def read_start(path: str, count: int) -> tuple[bytes, File]:
     try:
         with OpenFile(path) as file:
             return file.read(min(count, file.status.st_size)), File(path, None, file.status)
-    except OSError as error:
+    except (OSError, Flaw) as error:
         return b"", File(path, _flaw(error, path))
-    except FormatError as error:
-        return b"", File(path, str(error))
 
 
 def read_loader_cache(path: str, machine: int) -> Listing:
@@ -219,8 +251,8 @@ def read_loader_cache(path: str, machine: int) -> Listing:
     data, file = read_start(path, ld_cache.MAX_BYTES + 1)
     try:
         entries = [] if file.flaw else ld_cache.entries(data, machine, filenames.LINUX_PREFIXES)
-    except FormatError as error:
-        return Listing(flaw=str(error))
+    except Flaw as flaw:
+        return Listing(flaw=_flaw(flaw, path))
     paths: dict[str, list[str]] = {}
     for name, target in entries:
         if target.startswith("/"):

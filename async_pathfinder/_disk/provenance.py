@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from .._catalog import Component, Package
+    from .._types import Source
     from .._versions import Version
     from .facts import Facts
     from .layouts import Candidate
@@ -46,10 +47,10 @@ class Origin:
 
 def origin(facts: Facts, candidate: Candidate, file: probes.File) -> Origin:
     """Evidence counts from the inside out: the file, its package, its install, its path."""
-    component, windows = candidate.component, facts.platform.windows
-    majors, version = _own_evidence(component, candidate.path, file, windows)
-    around = _from_wheel(facts, candidate, file, majors) or _from_install(
-        facts, candidate, file, majors
+    component, path, source, prefix = candidate
+    majors, version = _own_evidence(component, path, file, facts.platform.windows)
+    around = _from_wheel(facts, component.package, source, file, majors) or _from_install(
+        facts, component, os.path.dirname(path), prefix, file, majors
     )
     version = version or around.version
     if not component.package.has_major:
@@ -89,31 +90,27 @@ def _own_evidence(
 
 
 def _from_wheel(
-    facts: Facts, candidate: Candidate, file: probes.File, majors: range
+    facts: Facts, package: Package, source: Source, file: probes.File, majors: range
 ) -> Origin | None:
-    package, bare = candidate.component.package, None
-    for path in _spellings(facts, candidate, file):
-        if place := facts.derive(_wheel_around, path.rpartition(os.sep)[0]):
+    bare = None
+    for path in _spellings(facts, source, file):
+        if place := facts.get(wheel_site, path.rpartition(os.sep)[0]):
             unowned, owned = facts.derive(_wheel_origins, package, *place, majors)
             if dist := _owner(facts, list(owned), place[0], path, file.size):
                 return owned[dist]
-            if candidate.source == "wheel" or place[1]:
+            if source == "wheel" or place[1]:
                 bare = bare or unowned
     return bare
 
 
-def _spellings(facts: Facts, candidate: Candidate, file: probes.File) -> Iterator[str]:
+def _spellings(facts: Facts, source: Source, file: probes.File) -> Iterator[str]:
     """A wheel may be linked in, file by file or as a folder, from where its metadata is."""
     yield file.path
     if file.real != file.path:
         yield file.real
-    elif candidate.source == "wheel":
+    elif source == "wheel":
         folder, name = os.path.split(file.path)
         yield child(facts.get(probes.real_path, folder), name)
-
-
-def _wheel_around(_: Facts, folder: str) -> tuple[str, int | None] | None:
-    return wheel_site(child(folder, "file"))
 
 
 def _wheel_origins(
@@ -144,11 +141,17 @@ def _owner(facts: Facts, dists: list[Dist], site: str, path: str, size: int) -> 
     return dists[0] if dists else None
 
 
-def _from_install(facts: Facts, candidate: Candidate, file: probes.File, majors: range) -> Origin:
-    component, prefix = candidate.component, candidate.prefix
+def _from_install(
+    facts: Facts,
+    component: Component,
+    folder: str,
+    prefix: str | None,
+    file: probes.File,
+    majors: range,
+) -> Origin:
     if component.package.role == DRIVER:
         return Origin()
-    folder, real_folder = os.path.dirname(candidate.path), os.path.dirname(file.real)
+    real_folder = os.path.dirname(file.real)
     if prefix is None or file.real != file.path:
         # A link belongs to the install that it leads to, if that one tells anything.
         linked = _from_prefix(facts, component, prefix_around(real_folder), real_folder, majors)
@@ -194,12 +197,12 @@ def _from_prefix(
 
 def _toolkit_origin(facts: Facts, prefix: str) -> Origin:
     windows = facts.platform.windows
-    install = facts.derive(contents, "prefix", prefix, "toolkit", prefix, True)
+    install = contents(facts, True, "prefix", prefix, "toolkit", prefix)
     named = [
         (row, known[1], majors.start)
-        for candidate in install.candidates
-        if (known := filenames.identify_library(os.path.basename(candidate.path), windows))
-        and len(majors := filenames.majors_of(row := known[0], known[1], windows)) == 1
+        for row, path, _, _ in install.candidates
+        if (known := filenames.identify_library(os.path.basename(path), windows))
+        and len(majors := filenames.majors_of(*known, windows)) == 1
     ]
     runtimes = [entry for entry in named if entry[0] is CUDART]
     present = {major for _, _, major in runtimes or named}
@@ -210,7 +213,7 @@ def _toolkit_origin(facts: Facts, prefix: str) -> Origin:
     )
     # A bare number in the name of, say, TensorRT's folder is that product's own.
     name = os.path.basename(prefix)
-    if "cuda" in name or any(one.component.package.in_toolkit for one in install.candidates):
+    if "cuda" in name or any(row.package.in_toolkit for row, *_ in install.candidates):
         cuda = cuda or _version_in([name])
     if present and cuda and cuda[0] not in present:
         cuda = ()

@@ -10,26 +10,27 @@ from .. import _request as request
 from .. import _versions as versions
 from .._choose import messages
 from .._choose.conflicts import conflicts
-from .._choose.resolver import parts_in, soname
+from .._choose.resolver import Trail
+from .._disk.copies import parts_in
 from .._errors import NotFoundError, PathfinderError
+from .._find import finding
+from .._flaws import CUT_SHORT, DAMAGED, is_kind
+from .._jobs import Job, Silence
 from .._load import gpu
 from .._model import DriverInfo, Report, Verdict
 from .._record import Record
-from .._search import finding
-from .._search.session import Session, unsupported
+from .._session import Session, unsupported
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .._choose.resolver import Resolver, Trail
+    from .._choose.resolver import Resolver
     from .._disk.copies import Copy
     from .._disk.probes import File
-    from .._request import Cuda
-    from .._waiting import Steps
+    from .._types import Cuda
 
 #: Every cuDNN has these; others come and go between releases.
 _CUDNN_ESSENTIALS = ("_graph", "_ops", "_cnn", "_adv", "_heuristic", "_precompiled", "_runtime")
-_DAMAGE = ("cut short", "empty", "malformed")
 
 
 class Diagnosis(Record):
@@ -43,17 +44,17 @@ class Diagnosis(Record):
     notes: tuple[str, ...]
 
 
-def examine(cuda: Cuda, timeout: float | None) -> Steps[Diagnosis]:
+async def examine(cuda: Cuda, timeout: float | None) -> Diagnosis:
     try:
-        report = yield from finding.find_all(None, None, cuda, timeout)
+        report = await finding.find_all(None, None, cuda, timeout)
     except PathfinderError as error:
         return Diagnosis(None, "not examined", Report(()), (), (" ".join(error.args),), ())
     if reason := unsupported():
         return Diagnosis(None, "none", report, (), (), (reason,))
     session = Session(cuda, timeout)
-    trails, clashes, silences = yield from session.run(lambda: _look_everywhere(session))
+    trails, clashes, silences = await session.run(lambda: _look_everywhere(session))
     found = [*conflicts(report), *clashes, *silences]
-    driver, summary, notes = yield from _driver(report, cuda, timeout)
+    driver, summary, notes = await _driver(report, cuda, timeout)
     if driver and driver.problem:
         fatal = "too old" in driver.problem or "error 80" in driver.problem
         known = fatal and any("too old" in conflict for conflict in found)
@@ -76,12 +77,12 @@ def examine(cuda: Cuda, timeout: float | None) -> Steps[Diagnosis]:
     )
 
 
-def _driver(
+async def _driver(
     report: Report, cuda: Cuda, timeout: float | None
-) -> Steps[tuple[DriverInfo | None, str, list[str]]]:
+) -> tuple[DriverInfo | None, str, list[str]]:
     found = report.get("cuda")
     try:
-        info = yield from gpu.driver_info(cuda, timeout)
+        info = await gpu.driver_info(cuda, timeout)
     except NotFoundError:
         return None, "none: libraries load and NVRTC compiles, but no kernel can run", []
     except PathfinderError as error:
@@ -98,24 +99,24 @@ def _driver(
     return info, summary + devices, []
 
 
-def _look_everywhere(session: Session) -> Steps[tuple[list[Trail], list[str], list[str]]]:
+async def _look_everywhere(session: Session) -> tuple[list[Trail], list[str], list[str]]:
     resolver, rows = session.resolver, request.components(None, "library")
-    session.look_ahead(rows, everywhere=True)
-    _, silent = yield from session.gather(
-        lambda row: resolver.resolve(row, session.wanted, to_the_end=True), rows
-    )
-    trails = {row.name: resolver.trail(row, session.wanted) for row in rows}
+    await session.look_everywhere(rows)
+    trails = {row.name: Trail(row, resolver.tiers(row), None) for row in rows}
+    silent = await session.gather(resolver.follow(t, to_the_end=True) for t in trails.values())
     checks = (_damaged, _bound_wrongly, _split_parts, _wrong_driver)
-    results, unchecked = yield from session.gather(lambda check: [*check(resolver, trails)], checks)
-    clashes = [clash for result in results.values() for clash in result]
-    silences = [f"timed out: {why}" for why in (*silent.values(), *unchecked.values())]
+    results: list[list[str] | Silence] = await session.gather(
+        Job(list, check(resolver, trails)) for check in checks
+    )
+    clashes = [clash for result in results if not isinstance(result, Silence) for clash in result]
+    silences = [session.lateness(one) for one in (*silent, *results) if isinstance(one, Silence)]
     return list(trails.values()), clashes, silences
 
 
 def _damaged(_: Resolver, trails: dict[str, Trail]) -> Iterator[str]:
     for trail in trails.values():
         for copy, _objection in () if trail.winner else trail.copies:
-            if copy.flaw and copy.flaw.startswith(_DAMAGE):
+            if is_kind(copy.flaw, CUT_SHORT, DAMAGED):
                 yield f"{copy.path} is {copy.flaw}, and there is no other copy. Install it again"
 
 
@@ -129,9 +130,9 @@ def _bound_wrongly(resolver: Resolver, trails: dict[str, Trail]) -> Iterator[str
     for trail in trails.values():
         if not (ours := trail.winner) or ours.source == "override" or not ours.file.linkage:
             continue
-        name = soname(ours.file)
+        name = ours.file.soname
         on_path = (c for c, _ in trail.copies if c.source == "LD_LIBRARY_PATH" and not c.flaw)
-        rival = next((copy for copy in on_path if soname(copy.file) == name), None)
+        rival = next((copy for copy in on_path if copy.file.soname == name), None)
         if not rival or rival.file.identity == ours.file.identity:
             continue
         theirs = versions.parse(rival.origin.version)
@@ -158,24 +159,31 @@ def _split_parts(resolver: Resolver, trails: dict[str, Trail]) -> Iterator[str]:
         return
 
     def parts(folder: str) -> list[File]:
-        return [file for file in parts_in(facts, folder, row, ours.file) if not file.flaw]
+        return [file for file in parts_in(facts, folder, row, ours.file.soname) if not file.flaw]
 
     def release(file: File) -> tuple[str, str]:
         return os.path.dirname(file.real), "" if windows else file.real.rpartition(".so")[2]
 
-    own = {soname(file): file for file in parts(os.path.dirname(ours.path))}
+    own = {file.soname: file for file in parts(os.path.dirname(ours.path))}
     strays = [file.real for file in own.values() if release(file) != release(ours.file)]
     ahead = resolver.env.folders("PATH" if windows else "LD_LIBRARY_PATH", many=True)
     if (home := os.path.dirname(ours.path)) in ahead:
         del ahead[ahead.index(home) :]
-    searched = [folder for tier in trails[row.name].tiers for folder in tier.folders]
+    searched = [
+        f
+        for t in trails[row.name].tiers
+        for j in resolver._surveys[t]
+        if j.done and not j.error
+        for i in j.value.installs
+        for f in i.folders
+    ]
     for folder in dict.fromkeys([*ahead, *searched]):
         for file in parts(folder):
             # One on the loader's path outranks ours. Any other is reached only if ours lacks it.
-            if twin := own.get(soname(file)):
+            if twin := own.get(file.soname):
                 strays += [file.path] * (folder in ahead and twin.identity != file.identity)
             else:
-                strays += [file.path] * any(part in soname(file) for part in _CUDNN_ESSENTIALS)
+                strays += [file.path] * any(part in file.soname for part in _CUDNN_ESSENTIALS)
     if strays:
         yield (
             f"cuDNN is {_named(ours)}, but {strays[0]} belongs to another install: the first "

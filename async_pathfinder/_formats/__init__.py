@@ -1,8 +1,10 @@
-"""Readers that turn bytes into records. They open nothing, and raise only FormatError."""
+"""Readers that turn bytes into records. They open nothing, and raise only Flaw."""
 
 from __future__ import annotations
 
 import sys
+
+from .._flaws import CUT_SHORT, DAMAGED, Flaw
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,17 +14,24 @@ if TYPE_CHECKING:
 _ENCODING = sys.getfilesystemencoding()
 
 
-class FormatError(Exception):
-    """The bytes are not what they should be. The message completes "the file is ..."."""
+def malformed(detail: str) -> Flaw:
+    return Flaw(DAMAGED, f"malformed: {detail}")
 
 
 class Linkage:
-    """What a shared library tells the loader. `search_path` is its RUNPATH, or else its RPATH."""
+    """What a binary tells the loader. `search_path` is its RUNPATH, or else its RPATH."""
 
-    def __init__(self, soname: str | None, needed: tuple[str, ...], search_path: str = "") -> None:
+    def __init__(
+        self,
+        soname: str | None,
+        needed: tuple[str, ...],
+        search_path: str = "",
+        is_runpath: bool = False,
+    ) -> None:
         self.soname = soname
         self.needed = needed
         self.search_path = search_path
+        self.is_runpath = is_runpath
 
 
 class Bytes:
@@ -36,7 +45,7 @@ class Bytes:
 
     def require(self, end: int) -> None:
         if end > self.size:
-            raise FormatError(f"cut short: it has {self.size:,} bytes and needs {end:,}")
+            raise Flaw(CUT_SHORT, f"cut short: it has {self.size:,} bytes and needs {end:,}")
 
     def at(self, offset: int, count: int) -> bytes:
         start = offset - self._start
@@ -46,7 +55,7 @@ class Bytes:
             start, self._start = offset & 4095, offset & ~4095
             self._window = self._read(start + count + 4095 & ~4095, self._start)
             if start + count > len(self._window):
-                raise FormatError("cut short: it shrank while it was read")
+                raise Flaw(CUT_SHORT, "cut short: it shrank while it was read")
         return self._window[start : start + count]
 
     def strings(self, offsets: list[int], limit: int) -> list[str]:
@@ -68,4 +77,4 @@ class Bytes:
             data += text
             if nul and len(data) < limit:
                 return data
-        raise FormatError(f"malformed: it holds a name of over {limit:,} bytes")
+        raise malformed(f"it holds a name of over {limit:,} bytes")

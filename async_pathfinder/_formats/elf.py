@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from struct import iter_unpack, unpack_from
 
-from . import Bytes, FormatError, Linkage
+from .._flaws import DAMAGED, UNFIT, Flaw
+from . import Bytes, Linkage, malformed
 
 MAX_SEGMENTS = 1024
 MAX_SECTIONS = 8192
@@ -27,18 +28,18 @@ class Elf:
         self._data = data
         header = data.at(0, min(64, data.size))
         if header[:4] != b"\x7fELF":
-            raise FormatError("not an ELF shared object" if data.size else "empty")
+            raise Flaw(UNFIT, "not an ELF shared object") if data.size else Flaw(DAMAGED, "empty")
         data.require(64)
         kind, built_for = unpack_from("<HH", header, 16)
         if header[4:6] != b"\2\1" or built_for != machine:
             name = _MACHINES.get(built_for, f"ELF machine {built_for}")
-            raise FormatError(f"built for another processor ({name})")
+            raise Flaw(UNFIT, f"built for another processor ({name})")
         if kind != _ET_DYN:
-            raise FormatError("an ELF file, but not a shared object")
+            raise Flaw(UNFIT, "an ELF file, but not a shared object")
         table, self._section_table = unpack_from("<QQ", header, 32)
         entry_size, count, _, self._section_count, self._names = unpack_from("<5H", header, 54)
         if entry_size != 56 or not 0 < count <= MAX_SEGMENTS:
-            raise FormatError(f"malformed: {count} program headers of {entry_size} bytes")
+            raise malformed(f"{count} program headers of {entry_size} bytes")
         #: (type, flags, file offset, address, size in the file) of each segment.
         self._segments: list[tuple[int, int, int, int, int]] = list(
             iter_unpack("<IIQQ8xQ16x", data.at(table, count * 56))
@@ -54,30 +55,32 @@ class Elf:
         for kind, _, offset, start, size in self._segments:
             if kind == _PT_LOAD and start <= address < start + size:
                 return offset + address - start
-        raise FormatError("malformed: its string table lies in no segment")
+        raise malformed("its string table lies in no segment")
 
     def linkage(self) -> Linkage:
         if not (dynamic := self._extents(_PT_DYNAMIC)):
-            raise FormatError("malformed: it has no dynamic section")
+            raise malformed("it has no dynamic section")
         offset, size = dynamic[0]
         entries = self._data.at(offset, min(size // 16, MAX_DYNAMIC_ENTRIES) * 16)
         words = unpack_from(f"<{len(entries) // 8}Q", entries)
         if _DT_NULL not in (kinds := words[::2]):
-            raise FormatError("malformed: its dynamic section does not end")
+            raise malformed("its dynamic section does not end")
         pairs = list(zip(kinds[: kinds.index(_DT_NULL)], words[1::2]))  # noqa: B905
         tags = dict(pairs)
         needed = [value for tag, value in pairs if tag == _DT_NEEDED]
         if len(needed) > MAX_NEEDED:
-            raise FormatError(f"malformed: it needs over {MAX_NEEDED} libraries")
+            raise malformed(f"it needs over {MAX_NEEDED} libraries")
         if tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE:
-            raise FormatError("a program, not a shared object")
+            raise Flaw(UNFIT, "a program, not a shared object")
         strings = self._offset_of(tags.get(_DT_STRTAB, -1))
         names = self._data.strings([strings + at for at in needed], MAX_NAME_BYTES)
         path_tag = _DT_RUNPATH if _DT_RUNPATH in tags else _DT_RPATH
         present = [tag for tag in (_DT_SONAME, path_tag) if tag in tags]
         texts = self._data.strings([strings + tags[tag] for tag in present], MAX_PATH_BYTES)
         text = dict(zip(present, texts))  # noqa: B905
-        return Linkage(text.get(_DT_SONAME), tuple(names), text.get(path_tag, ""))
+        return Linkage(
+            text.get(_DT_SONAME), tuple(names), text.get(path_tag, ""), path_tag == _DT_RUNPATH
+        )
 
     def build_id(self) -> bytes | None:
         for offset, size in self._extents(_PT_NOTE)[:8]:

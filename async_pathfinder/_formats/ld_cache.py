@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from struct import iter_unpack, unpack_from
 
-from . import FormatError
+from .._flaws import CUT_SHORT, UNFIT, Flaw
+from . import malformed
 
 MAX_BYTES = 64 << 20
 MAX_PATH_BYTES = 4096
@@ -22,7 +23,7 @@ def entries(data: bytes, machine: int, prefixes: tuple[str, ...] = ("",)) -> lis
     last: only the loader knows which of them this processor can run.
     """
     if len(data) > MAX_BYTES:
-        raise FormatError(f"over the limit of {MAX_BYTES >> 20} MiB")
+        raise Flaw(UNFIT, f"over the limit of {MAX_BYTES >> 20} MiB")
     strings, rows = _table(data)
     wanted, flags = tuple(map(os.fsencode, prefixes)), _FLAGS[machine]
     rows = [row for row in rows if data.startswith(wanted, strings + row[1]) and row[0] == flags]
@@ -34,7 +35,7 @@ def entries(data: bytes, machine: int, prefixes: tuple[str, ...] = ("",)) -> lis
         end = data.find(b"\0", start, start + MAX_PATH_BYTES)
         budget -= end - start
         if end < 0 or budget < 0:
-            raise FormatError("malformed: its names are out of bounds")
+            raise malformed("its names are out of bounds")
         return os.fsdecode(data[start:end])
 
     return [(text(row[1]), text(row[2])) for row in sorted(rows, key=lambda row: any(row[3:]))]
@@ -49,12 +50,12 @@ def _table(data: bytes) -> tuple[int, list[tuple[int, ...]]]:
         if not data.startswith(_NEW_MAGIC, start):
             return old_end, _rows(data, "<iII", 16, old_end)
     if not data.startswith(_NEW_MAGIC, start) or len(data) < start + 48:
-        raise FormatError("not a loader cache")
+        raise Flaw(UNFIT, "not a loader cache")
     end = start + 48 + 24 * unpack_from("<I", data, start + 20)[0]
     return start, _rows(data, "<iII4xQ", start + 48, end)
 
 
 def _rows(data: bytes, layout: str, start: int, end: int) -> list[tuple[int, ...]]:
     if end > len(data):
-        raise FormatError("cut short")
+        raise Flaw(CUT_SHORT)
     return list(iter_unpack(layout, data[start:end]))

@@ -5,12 +5,14 @@ from __future__ import annotations
 import binascii
 import json
 
+from .._flaws import UNFIT, Flaw
 from .._record import Record
-from . import FormatError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from .._types import Source
 
 FORMAT = 1
 MAX_BYTES = 1 << 20
@@ -24,7 +26,7 @@ class Pin(Record):
     name: str
     kind: str
     path: str
-    source: str
+    source: Source
     version: str | None
     cuda: str | None
     size: int
@@ -62,20 +64,20 @@ def _number(text: str) -> int | float:
 
 def _field(content: object, name: str, types: tuple[type, ...]) -> Any:
     if not isinstance(content, dict) or type(content.get(name, ...)) not in types:
-        raise FormatError(f"not a manifest: {name!r} is missing or has the wrong type")
+        raise Flaw(UNFIT, f"not a manifest: {name!r} is missing or has the wrong type")
     return content[name]
 
 
 def decode(data: bytes) -> Manifest:
     if len(data) > MAX_BYTES:
-        raise FormatError(f"over the limit of {MAX_BYTES >> 20} MiB")
+        raise Flaw(UNFIT, f"over the limit of {MAX_BYTES >> 20} MiB")
     try:
         content = json.loads(data, parse_float=_number)
     except (ValueError, RecursionError) as error:
-        raise FormatError(f"not valid JSON ({error})") from None
+        raise Flaw(UNFIT, f"not valid JSON ({error})") from None
     if (version := _field(content, "format_version", _NUMBER)) != FORMAT:
         age = "a newer" if version > FORMAT else "an unknown"
-        raise FormatError(f"in {age} format ({version}); this release reads format {FORMAT}")
+        raise Flaw(UNFIT, f"in {age} format ({version}); this release reads format {FORMAT}")
     pins = tuple(
         Pin(
             *(_field(row, name, types) for name, types in zip(Pin._fields, _PIN_TYPES, strict=True))

@@ -11,7 +11,7 @@ from __future__ import annotations
 from binascii import crc32
 from struct import iter_unpack, pack, unpack_from
 
-from . import FormatError
+from .._flaws import CUT_SHORT, UNFIT, Flaw
 
 MAX_BYTES = 1 << 20
 PAGE = 4096
@@ -45,7 +45,7 @@ def encode(profiles: dict[bytes, bytes]) -> bytes:
 
 def decode(data: bytes) -> dict[bytes, bytes]:
     if len(data) > MAX_BYTES or data[:12] != _MAGIC + pack("<I", crc32(data[12:])):
-        raise FormatError("not a profile store")
+        raise Flaw(UNFIT, "not a profile store")
     profiles, at = {}, 12
     while at + 5 <= len(data):
         key_size, count = unpack_from("<BI", data, at)
@@ -53,5 +53,5 @@ def decode(data: bytes) -> dict[bytes, bytes]:
         key, at = data[at + 5 : runs], runs + 8 * count
         profiles[key] = data[runs:at]
     if at != len(data):
-        raise FormatError("cut short")
+        raise Flaw(CUT_SHORT)
     return profiles

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import ctypes
-import time
 
 from .. import _versions as versions
 from .._catalog import LIBCUDA
 from .._errors import DriverError
-from .._jobs import pool
+from .._jobs import Job, pool
 from .._model import Device, DriverInfo, Loaded
-from .._search.session import Session
-from .._waiting import wait_for
+from .._session import Session
+from .._waiting import briefly
 from .libraries import Loading
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .._jobs import Job
-    from .._request import Cuda
-    from .._waiting import Steps
+    from .._types import Cuda
 
+#: The kinds of trouble. Only a machine without a device can be healthy.
+NO_DEVICE, TOO_OLD, BROKEN = "no device", "too old", "broken"
 #: cuInit wakes every GPU, which takes far longer than a search on a large machine.
 _INIT_PATIENCE = 120.0
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_NO_DEVICE_CODE = 100
 _NO_DEVICE = (
     "no device: the driver is installed and sees no GPU. Check nvidia-smi and "
     "CUDA_VISIBLE_DEVICES, and that the container was given a GPU"
@@ -30,15 +30,23 @@ _NO_DEVICE = (
 _MEANINGS = {
     3: "the driver could not start. One cause is a fork after cuInit",
     34: "this libcuda is a link stub. Take its folder off LD_LIBRARY_PATH",
-    100: _NO_DEVICE,
+    _NO_DEVICE_CODE: _NO_DEVICE,
+    101: "a device is invalid. Check CUDA_VISIBLE_DEVICES, which may name one twice",
+    304: "a call to the operating system failed. Check that the sandbox lets /dev/nvidia* be used",
+    802: "the system is not ready. On NVSwitch machines, Fabric Manager is usually not running: "
+    "systemctl start nvidia-fabricmanager",
     803: "this libcuda does not match the kernel's driver. Remove any cuda-compat folder from the "
     "loader's path, or reboot after a driver upgrade",
     804: "this cuda-compat driver does not support this GPU. Remove it from the loader's path",
+    999: "the driver failed for no known reason. After a suspend or an upgrade, load the "
+    "nvidia_uvm module again, or reboot",
 }
 
 
 class _CallError(Exception):
-    pass
+    def __init__(self, text: str, kind: str = BROKEN) -> None:
+        super().__init__(text)
+        self.kind = kind
 
 
 def _call(cdll: ctypes.CDLL, function: str, *args: object) -> None:
@@ -46,7 +54,8 @@ def _call(cdll: ctypes.CDLL, function: str, *args: object) -> None:
         raise _CallError(f"this libcuda has no {function}. Install the driver again")
     if code := getattr(cdll, function)(*args):
         meaning = _MEANINGS.get(code, "the driver failed. Check nvidia-smi")
-        raise _CallError(f"{meaning} ({function} gave error {code})")
+        kind = NO_DEVICE if code == _NO_DEVICE_CODE else BROKEN
+        raise _CallError(f"{meaning} ({function} gave error {code})", kind)
 
 
 def _number(cdll: ctypes.CDLL, function: str, *args: object) -> int:
@@ -65,7 +74,7 @@ def _device(cdll: ctypes.CDLL, ordinal: int) -> Device:
     return Device(name.value.decode("utf-8", "replace"), (major, minor))
 
 
-def _interrogate(cdll: ctypes.CDLL) -> tuple[int, tuple[Device, ...], str | None]:
+def _interrogate(cdll: ctypes.CDLL) -> tuple[int, tuple[Device, ...], _CallError | None]:
     """The CUDA version as a number, or 0; the devices; and what went wrong."""
     version = 0
     try:
@@ -73,44 +82,48 @@ def _interrogate(cdll: ctypes.CDLL) -> tuple[int, tuple[Device, ...], str | None
         _call(cdll, "cuInit", 0)
         devices = tuple(_device(cdll, n) for n in range(_number(cdll, "cuDeviceGetCount")))
     except _CallError as error:
-        return version, (), str(error)
-    return version, devices, None if devices else _NO_DEVICE
+        return version, (), error
+    return version, devices, None if devices else _CallError(_NO_DEVICE, NO_DEVICE)
 
 
-def start(driver: Loaded) -> Job:
-    """Begin cuInit on a worker, so that it overlaps whatever the caller does next."""
-    job = pool.submit(_interrogate, driver.cdll)
-    pool.hurry([job])
-    return job
+class Start:
+    """cuInit on a worker, so that it overlaps whatever the caller does next."""
+
+    def __init__(self, driver: Loaded) -> None:
+        self._driver = driver
+        self._job = pool.hurry(Job(_interrogate, driver.cdll))
+
+    async def describe(self, session: Session) -> tuple[DriverInfo, str | None]:
+        """The driver, and the kind of its trouble if it has any."""
+        path, version = self._driver.path, self._driver.version
+        if not (answer := await briefly(_INIT_PATIENCE, self._job)):
+            raise DriverError(
+                f"cuInit in {path} did not return in {_INIT_PATIENCE:g} s.", "Check nvidia-smi."
+            )
+        number, devices, error = answer
+        if not number:
+            raise DriverError(f"cannot use the driver {path}: {error}.")
+        problem, kind = (str(error), error.kind) if error else (None, None)
+        session.restart_clock()
+        cuda, major = f"{number // 1000}.{number % 1000 // 10}", await session.major()
+        if major and number // 1000 < major:
+            too_old = versions.driver_too_old(f"{version or path}, for CUDA {cuda}", major)
+            problem, kind = f"{too_old}; also, {problem}" if problem else too_old, TOO_OLD
+        return DriverInfo(path, version, cuda, devices, problem), kind
 
 
-def describe(session: Session, driver: Loaded, started: Job) -> Steps[DriverInfo]:
-    if not (yield from wait_for(started, time.monotonic() + _INIT_PATIENCE)):
-        raise DriverError(
-            f"cuInit in {driver.path} did not return in {_INIT_PATIENCE:g} s.", "Check nvidia-smi."
-        )
-    number, devices, problem = started.result()
-    if not number:
-        raise DriverError(f"cannot use the driver {driver.path}: {problem}.")
-    session.restart_clock()
-    (trail,), _ = yield from session.resolve([LIBCUDA], required=True)
-    version = trail.winner.origin.version if trail.winner else None
-    cuda, major = f"{number // 1000}.{number % 1000 // 10}", (yield from session.major())
-    if major and number // 1000 < major:
-        too_old = versions.driver_too_old(f"{version or driver.path}, for CUDA {cuda}", major)
-        problem = f"{too_old}; also, {problem}" if problem else too_old
-    return DriverInfo(driver.path, version, cuda, devices, problem)
-
-
-def driver_info(cuda: Cuda, timeout: float | None) -> Steps[DriverInfo]:
-    session = Session(cuda, timeout)
-    driver = (yield from Loading(session, required=True).run([LIBCUDA]))[LIBCUDA]
+async def examine(session: Session) -> tuple[DriverInfo, str | None]:
+    ((_, driver),) = await Loading(session, [LIBCUDA], required=True).run()
     assert isinstance(driver, Loaded)
-    return (yield from describe(session, driver, start(driver)))
+    return await Start(driver).describe(session)
 
 
-def native_architecture(timeout: float | None) -> Steps[str]:
-    info = yield from driver_info(None, timeout)
+async def driver_info(cuda: Cuda, timeout: float | None) -> DriverInfo:
+    return (await examine(Session(cuda, timeout)))[0]
+
+
+async def native_architecture(timeout: float | None) -> str:
+    info = await driver_info(None, timeout)
     if not info.devices:
         raise DriverError(
             f"sm_arch='native' needs a GPU: {info.problem}.", "Or name an architecture."

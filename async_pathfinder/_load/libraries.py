@@ -1,40 +1,36 @@
-"""One call's loading: find, plan, and run the schedule."""
+"""One call's loading: find, plan, then open each library as soon as its pages are in."""
 
 from __future__ import annotations
 
-import ctypes
-import time
+from time import perf_counter
 
 from .._cache import cache
-from .._choose.resolver import held_libraries, own_copies
-from .._disk import probes, process
-from .._disk.facts import each
-from .._errors import PathfinderError
-from .._jobs import pool
+from .._choose import messages
+from .._disk import process, roots
+from .._disk.copies import own_copies
+from .._errors import LoadError, PathfinderError
+from .._jobs import Job, pool
 from .._model import Loaded, Progress
-from .._search.session import timed_out
-from .._waiting import wait_for
-from . import profiles
+from .._waiting import Host, Turn, briefly
+from . import loader, profiles
 from .fetches import Fetches
-from .plan import Planner, Step
-from .schedule import FileChangedError, Schedule
+from .plan import PATIENCE, Planner, Step, in_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Awaitable, Callable
 
     from .._catalog import Component
     from .._disk.copies import Copy
+    from .._disk.probes import File
     from .._model import Missing
-    from .._search.session import Session
-    from .._waiting import Steps
+    from .._session import Session
 
-    Outcomes = dict[Component, Loaded | PathfinderError]
-    Plans = dict[Component, Step | PathfinderError]
+    Outcome = Loaded | PathfinderError
 
-#: How long a load waits for what it can do without: the profiles, and libraries opened later.
-_PATIENCE = 0.5
-_results: dict[object, Loaded] = {}
+
+class _FileChangedError(LoadError):
+    """A file is no longer the one that the search checked."""
 
 
 class Loading:
@@ -43,128 +39,152 @@ class Loading:
     def __init__(
         self,
         session: Session,
+        rows: list[Component],
         *,
         required: bool,
         shared: bool = False,
         progress: Callable[[Progress], object] | None = None,
     ) -> None:
-        self._session = session
+        self.session = session
+        self.rows = rows
         self._required = required
         self._shared = shared
         self._progress = progress
-        self._outcomes: Outcomes = {}
-        self._store_path: str | None = None
+        self._reported: set[str] = set()
+        self._store: str | None = None
         self.missing: list[Missing] = []
+        self.notes: list[str] = []
         #: Called for each library as soon as it is in the process.
         self.on_loaded: Callable[[Component, Loaded], None] = lambda row, loaded: None
 
-    def run(self, rows: list[Component]) -> Steps[Outcomes]:
-        """The outcome for each of `rows` that was found."""
+    async def choose(self) -> list[Copy]:
+        """What to load. It also fills `missing`."""
+        if not self._required:
+            await self.session.look_everywhere(self.rows)
+        trails, self.missing = await self.session.resolve(self.rows, required=self._required)
+        return [trail.winner for trail in trails if trail.winner]
+
+    async def approve(self, steps: list[Step]) -> list[Step]:
+        """A last word on the plan."""
+        return steps
+
+    async def run(self) -> list[tuple[Component, Outcome]]:
+        """The outcome for each library that was found."""
         try:
-            return (yield from self._attempt(rows))
-        except FileChangedError:
+            return await self._attempt()
+        except _FileChangedError:
             cache.clear()
-            self._session.restart_clock()
-            return (yield from self._attempt(rows))
+            self.session.restart_clock()
+            return await self._attempt()
 
-    def _attempt(self, rows: list[Component]) -> Steps[Outcomes]:
-        session = self._session
-        planned, fetches = yield from session.run(lambda: self._prepare(rows))
-        self._total, self._clock = len(planned), time.perf_counter()
-        steps = {row: step for row, step in planned.items() if isinstance(step, Step)}
-        schedule = Schedule(list(steps.values()), fetches, shared=self._shared)
-
-        def settle_finished() -> None:
-            for row in [row for row, step in steps.items() if schedule.is_finished(step)]:
-                step = steps.pop(row)
-                outcome = schedule.outcomes[step]
-                self._settle(row, _loaded(step, outcome) if isinstance(outcome, int) else outcome)
-
-        for row, error in planned.items():
-            if isinstance(error, PathfinderError):
-                self._settle(row, error)
+    async def _attempt(self) -> list[tuple[Component, Outcome]]:
+        session = self.session
+        wanted, fetches = await session.run(self._prepare)
+        lessons: list[profiles.Lesson] = []
         try:
-            yield from schedule.run(settle_finished)
+            outcomes = await self._open_all(wanted, fetches, lessons)
         finally:
-            if self._store_path and schedule.lessons:
-                profiles.learn(self._store_path, tuple(schedule.lessons))
+            if self._store and lessons:
+                profiles.learn(self._store, lessons)
             # A major that was asked for is now in the process, and binds later calls.
-            view = cache.renew(session.view) if session.asked_for_major else None
-        if view:
-            session.restart_clock()
-            yield from session.use(view)
-        return {row: self._outcomes[row] for row in planned}
+            if session.argument:
+                session.view = cache.renew(session.view)
+        return [(step.owner, outcomes[step]) for step in wanted]
 
-    def _settle(self, row: Component, outcome: Loaded | PathfinderError) -> None:
-        is_news = row not in self._outcomes
-        self._outcomes[row] = outcome
+    async def _prepare(self) -> tuple[list[Step], Fetches]:
+        session, facts = self.session, self.session.view.facts
+        path = profiles.store_path(session.resolver.env)
+        reading = pool.hurry(facts.probe(profiles.read, path)) if path else None
+        pool.hurry(facts.probe(process.loader_path))
+        mapped, held = await session.one(self._look_at_process(), "what this process has loaded")
+        copies = await self.choose()
+        is_read = reading and await briefly(PATIENCE, reading) is not None
+        self._store = path if is_read else None
+        fetches = Fetches(facts, self._store, held, session.timeout)
+        steps = await self.approve(await Planner(session, mapped, held).plan(copies))
+        return list(dict.fromkeys(steps)), fetches
+
+    async def _look_at_process(self) -> tuple[tuple[str, ...], list[File]]:
+        """What the process holds by now. If others have loaded more, the answers are renewed."""
+        session, view = self.session, self.session.view
+        before = await view.process
+        mapped = before if view.born > session.began else await Job(process.mapped_code)
+        paths = process.possibly_ours(mapped)
+        held = await view.facts.study(roots.held_libraries, paths) if paths else []
+        if any(row and f.path not in before and f.identity not in own_copies for row, f in held):
+            await session.use(cache.renew(view))
+        return mapped, [file for _, file in held]
+
+    async def _open_all(
+        self, wanted: list[Step], fetches: Fetches, lessons: list[profiles.Lesson]
+    ) -> dict[Step, Outcome]:
+        todo, unreported = in_order(wanted), list(wanted)
+        outcomes: dict[Step, Outcome] = {}
+        fetches.add(step.file for step in todo if not step.error)
+        clock = perf_counter()
+        while todo:
+            if (step := _first_ready(todo, fetches)) is None:
+                await fetches.wait()
+                continue
+            todo.remove(step)
+            try:
+                loaded = outcomes[step] = self._open(step, fetches, outcomes)
+                messages.debug(f"loaded {loaded.path} in {loaded.seconds:.3f} s")
+                if unlearned := fetches.result(step.file).unlearned:
+                    lessons.append((*unlearned, loader.base_address(loaded.handle)))
+            except _FileChangedError:
+                raise
+            except PathfinderError as error:
+                outcomes[step] = error
+                messages.debug(error)
+            for over in [one for one in unreported if _is_over(one, outcomes)]:
+                unreported.remove(over)
+                await self._report(over, outcomes[over], len(wanted), perf_counter() - clock)
+                clock = perf_counter()
+            await Turn()
+        return outcomes
+
+    def _open(self, step: Step, fetches: Fetches, outcomes: dict[Step, Outcome]) -> Loaded:
+        name, file = step.owner.name, step.file
+        if step.error:
+            raise step.error
+        if silence := fetches.silent.get(file.identity):
+            raise self.session.timed_out(f"the library {name}", silence)
+        for need in step.needs:
+            if isinstance(cause := outcomes.get(need), PathfinderError):
+                raise type(cause)(*step.refusal(f"it needs {need.file.path}.").args, *cause.args)
+        if fetches.result(file).changed:
+            raise _FileChangedError(f"{file.path} changed while it was being loaded.", "Try again.")
+        return loader.load(step, shared=self._shared)
+
+    async def _report(self, step: Step, outcome: Outcome, total: int, seconds: float) -> None:
         error = None if isinstance(outcome, Loaded) else outcome
-        if is_news and isinstance(outcome, Loaded):
-            self.on_loaded(row, outcome)
-        if is_news and self._progress:
-            seconds = time.perf_counter() - self._clock
-            self._progress(Progress(row.name, len(self._outcomes), self._total, seconds, error))
-        self._clock = time.perf_counter()
+        # A second attempt meets the same libraries again.
+        if step.file.soname not in self._reported:
+            self._reported.add(step.file.soname)
+            if isinstance(outcome, Loaded):
+                self.on_loaded(step.owner, outcome)
+            if self._progress:
+                news = Progress(step.owner.name, len(self._reported), total, seconds, error)
+                if hasattr(reply := self._progress(news), "__await__"):
+                    awaitable: Awaitable[object] = reply
+                    await Host(awaitable)
         if error and self._required:
             raise error
 
-    def _prepare(self, rows: list[Component]) -> Steps[tuple[Plans, Fetches]]:
-        session = self._session
-        path = profiles.store_path(session.resolver.env)
-        reading = session.view.facts.ask(profiles.read, path) if path else None
-        session.view.facts.ask(process.loader_path)
-        held = yield from self._look_at_process()
-        session.look_ahead(rows, everywhere=not self._required)
-        trails, self.missing = yield from session.resolve(rows, required=self._required)
-        copies = [trail.winner for trail in trails if trail.winner]
-        store, self._store_path = profiles.Store({}), None
-        if reading and (yield from wait_for(reading, time.monotonic() + _PATIENCE)):
-            store, self._store_path = profiles.Store(reading.result()), path
-        fetches = Fetches(session.resolver.env.platform, store, held, session.timeout)
-        fetches.add(copy.file for copy in copies if copy.file.linkage)
-        planner = Planner(session.resolver, session.wanted, held)
-        return (yield from self._plan(planner, copies)), fetches
 
-    def _look_at_process(self) -> Steps[list[probes.File]]:
-        """What the process holds by now. If others have loaded more, the answers are renewed."""
-        session = self._session
-        facts = session.view.facts
-        snapshot = facts.ask(process.loaded_libraries)
-        if not session.view_is_new:
-            snapshot = pool.submit(process.loaded_libraries)
-
-        def look() -> tuple[list[probes.File], bool]:
-            now, before = facts.value(snapshot), facts.get(process.loaded_libraries)
-            new = held_libraries(facts, tuple(path for path in now if path not in before))
-            changed = any(file.identity not in own_copies for _, file in new)
-            return [file for file in each(facts.library, now) if file.linkage], changed
-
-        held, changed = yield from session.one(look, "what this process has loaded")
-        if changed:
-            yield from session.use(cache.renew(session.view))
-        return held
-
-    def _plan(self, planner: Planner, copies: list[Copy]) -> Steps[Plans]:
-        session = self._session
-        by_row = {copy.component: copy for copy in copies}
-
-        def plan(row: Component) -> Step:
-            return planner.plan(by_row[row])
-
-        # A slow low root may have used up the search's time; what was found still gets loaded.
-        session.deadline = max(session.deadline, time.monotonic() + _PATIENCE)
-        steps, silent = yield from session.gather(plan, by_row, time.monotonic() + _PATIENCE)
-        planner.patient = False
-        late, silent = yield from session.gather(plan, silent)
-        errors = {row: timed_out(f"what {row.name} needs", why) for row, why in silent.items()}
-        return {row: steps.get(row) or late.get(row) or errors[row] for row in by_row}
+def _first_ready(todo: list[Step], fetches: Fetches) -> Step | None:
+    ahead: set[Step] = set()
+    for step in todo:
+        if fetches.is_over(step.file) and ahead.isdisjoint(step.needs + step.opens):
+            return step
+        ahead.add(step)
+    return None
 
 
-def _loaded(step: Step, handle: int) -> Loaded:
-    """One result per library and file, however often it is asked for."""
-    key, path = (step.owner, step.file.identity), step.file.path
-    if key not in _results:
-        source = step.copy.source if step.copy else "dependency"
-        cdll = ctypes.CDLL(path, handle=handle)
-        _results.setdefault(key, Loaded(step.owner.name, path, source, handle, cdll))
-    return _results[key]
+def _is_over(step: Step, outcomes: dict[Step, Outcome]) -> bool:
+    """Whether `step` has failed, or is loaded with its parts."""
+    outcome = outcomes.get(step)
+    return isinstance(outcome, PathfinderError) or bool(
+        outcome and all(part in outcomes for part in step.parts)
+    )

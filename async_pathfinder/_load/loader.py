@@ -1,93 +1,107 @@
-"""The one synchronous loader. It runs on its caller's thread, and never closes a handle."""
+"""The one synchronous loader. It runs on its caller's thread, and what it opens stays open."""
 
 from __future__ import annotations
 
-import _thread
+import atexit
 import ctypes
 import os
 import sys
+from time import perf_counter
 
-from .._choose.resolver import own_copies, soname
+from .. import _threads as threads
 from .._disk import probes
-from .._errors import LoadError
+from .._disk.copies import own_copies
 from .._jobs import pool
+from .._model import Loaded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .plan import Step
 
-if sys.platform == "linux":
-    # As a foreign function, dlopen runs without the GIL, which ctypes.CDLL would hold throughout.
-    _libc = ctypes.CDLL(None)
-    _dlopen, _dlerror, _dlinfo = _libc.dlopen, _libc.dlerror, _libc.dlinfo
-    _dlopen.argtypes, _dlopen.restype = (ctypes.c_char_p, ctypes.c_int), ctypes.c_void_p
-    _dlerror.restype = ctypes.c_char_p
-    _RTLD_DI_LINKMAP = 2
-
-_lock = _thread.RLock()
+_RTLD_DI_LINKMAP = 2
+_libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+_lock = threads.RLock()
 #: What we have opened, by file identity, and the files by SONAME.
-handles: dict[object, int] = {}
+opened: dict[object, Loaded] = {}
 _files: dict[str, probes.File] = {}
 
 
 def _open(path: str, *, shared: bool = False, deepbind: bool = False) -> int:
-    if sys.platform == "linux":
-        scope = os.RTLD_GLOBAL if shared else os.RTLD_LOCAL
-        handle = _dlopen(os.fsencode(path), os.RTLD_NOW | scope | (os.RTLD_DEEPBIND * deepbind))
-        if not handle:
-            raise OSError(os.fsdecode(_dlerror()))
-        return int(handle)
-    from .._disk import windows
+    if sys.platform == "win32":
+        from .._disk import windows
 
-    return windows.load_library(probes.extended(path))
+        return windows.load_library(probes.extended(path))
+    # NODELETE keeps the library even if a caller closes the handle.
+    mode = os.RTLD_NOW | os.RTLD_NODELETE | (os.RTLD_GLOBAL if shared else os.RTLD_LOCAL)
+    if deepbind:
+        mode |= os.RTLD_DEEPBIND
+    if pool.exiting:
+        # Holding the GIL, as this does, keeps the exit from running destructors meanwhile.
+        return ctypes.CDLL(path, mode)._handle
+    # As a foreign function, dlopen runs without the GIL, so workers and other threads go on.
+    assert _libc
+    dlopen, dlerror = _libc.dlopen, _libc.dlerror
+    dlopen.restype, dlerror.restype = ctypes.c_void_p, ctypes.c_char_p
+    if not (handle := dlopen(os.fsencode(path), mode)):
+        raise OSError(os.fsdecode(dlerror()))
+    return int(handle)
 
 
-def load(step: Step, *, shared: bool) -> int:
+def load(step: Step, *, shared: bool) -> Loaded:
     """Open `step`, whose dependencies are in the process. `shared` makes its symbols global."""
-    file, row, name = step.file, step.owner, soname(step.file).lower()
+    file, row, name = step.file, step.owner, step.file.soname.lower()
     with _lock:
-        if file.identity in handles and not shared:
-            return handles[file.identity]
+        if file.identity in opened and not shared:
+            return opened[file.identity]
         if name in _files and _files[name].identity != file.identity:
-            raise clash(step, _files[name])
-        pool.pause_growth(True)
+            raise step.clash(_files[name].path)
+        began = perf_counter()
         try:
             for system_library in row.undeclared if sys.platform == "linux" else ():
                 _open(system_library, shared=True)
-            handles[file.identity] = _open(file.path, shared=shared, deepbind=row.deepbind)
+            handle = _open(file.path, shared=shared, deepbind=row.deepbind)
         except OSError as error:
-            raise LoadError(
-                f"cannot load {row.name} from {file.path}: {error}",
-                "Run `async-pathfinder doctor` to check for mixed installs.",
-            ) from None
-        finally:
-            pool.pause_growth(False)
-        _files[name] = file
+            raise step.refusal(str(error), step.advice or _advice()) from None
+        seconds, cdll = perf_counter() - began, ctypes.CDLL(file.path, handle=handle)
+        loaded = Loaded(file.soname, file.path, "dependency", handle, cdll, None, None, seconds)
         if step.copy:
-            own_copies.setdefault(file.identity, step.copy)
-        return handles[file.identity]
+            found = own_copies.setdefault(file.identity, step.copy).found()
+            details = found.version, found.cuda, seconds
+            loaded = Loaded(row.name, file.path, found.source, handle, cdll, *details)
+        _files[name] = file
+        return opened.setdefault(file.identity, loaded)
 
 
-def clash(step: Step, held: probes.File) -> LoadError:
-    return LoadError(
-        f"cannot load {step.owner.name} from {step.file.path}: "
-        f"another copy, {held.path}, is already loaded in this process.",
-        "Load this one before anything else brings in that one, or remove one of them.",
-    )
+def _advice() -> str:
+    if limit := threads.address_space_limit():
+        return (
+            f"The address space is limited to {limit >> 20:,} MiB (ulimit -v). If the file could "
+            f"not be mapped, raise that; otherwise run `async-pathfinder doctor`."
+        )
+    return "Run `async-pathfinder doctor` to check for mixed installs."
 
 
 def base_address(handle: int) -> int:
     """Where address 0 of a loaded library lies in this process."""
+    assert _libc
     link_map = ctypes.POINTER(ctypes.c_size_t)()
-    _dlinfo(ctypes.c_void_p(handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
+    _libc.dlinfo(ctypes.c_void_p(handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
     return int(link_map[0])
+
+
+def _wait_for_dlopen() -> None:
+    """A library's constructors on a daemon thread crash if the exit's destructors overtake them."""
+    pool.exiting = True
+    with _lock:
+        pass
 
 
 def _replace_lock() -> None:
     global _lock
-    _lock = _thread.RLock()
+    _lock = threads.RLock()
 
 
+atexit.register(_wait_for_dlopen)
 if sys.platform != "win32":
     # A child forked in the middle of a dlopen would inherit a half-loaded library.
     os.register_at_fork(

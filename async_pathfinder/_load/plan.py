@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import os
+from time import monotonic
 
 from .. import _catalog as catalog
 from .. import _filenames as filenames
 from .._choose import messages
-from .._choose.resolver import parts_in, soname
-from .._disk import process
-from .._disk.facts import Pending, each
-from .._disk.layouts import Candidate, child
-from .._errors import LoadError
-from .loader import clash
+from .._disk import copies, probes, process
+from .._disk.layouts import child
+from .._errors import LoadError, PathfinderError
+from .._flaws import CUT_SHORT, is_kind
+from .._jobs import Silence
+from .._waiting import briefly, together
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._catalog import Component
-    from .._choose.resolver import Resolver
     from .._disk.copies import Copy
-    from .._disk.probes import File
-    from .._request import Constraint
+    from .._disk.probes import File, Listing
+    from .._jobs import Job
+    from .._session import Session
 
-
+#: How long a load waits for what it can do without: the profiles, and libraries opened later.
+PATIENCE = 0.5
 _GLIBC = ("libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.so", "libutil.so", "ld-linux")
 
 
@@ -38,196 +40,208 @@ class Step:
         self.opens: list[Step] = []
         #: Loaded after it, since they may need it.
         self.parts: list[Step] = []
-        self.error: LoadError | None = None
+        self.error: PathfinderError | None = None
+        #: What to do if dlopen fails, where the plan can already tell.
+        self.advice = ""
+
+    def refusal(self, why: str, *advice: str) -> LoadError:
+        return LoadError(f"cannot load {self.owner.name} from {self.file.path}: {why}", *advice)
+
+    def clash(self, held: str) -> LoadError:
+        """The error for when the process holds the file `held` under the same name."""
+        if held.removesuffix(process.DELETED) in (self.file.path, self.file.real):
+            return self.refusal(
+                "it was reinstalled while this process had it loaded.", "Restart the process."
+            )
+        return self.refusal(
+            f"another copy, {held}, is already loaded in this process.",
+            "Load this one before anything else brings in that one, or remove one of them.",
+        )
 
 
 class Planner:
-    """Any method may raise Pending. `held` are the files in the process, as far as they matter."""
+    """`mapped` is all code in the process; `held` are the files of it that could be NVIDIA's."""
 
-    def __init__(self, resolver: Resolver, wanted: Constraint | None, held: list[File]) -> None:
-        self._resolver = resolver
-        self._facts = resolver.facts
-        self._windows = resolver.env.platform.windows
-        self._wanted = wanted
-        self._held = {soname(file).lower(): file for file in held}
+    def __init__(self, session: Session, mapped: tuple[str, ...], held: list[File]) -> None:
+        self._session = session
+        self._resolver = session.resolver
+        self._facts = session.resolver.facts
+        self._windows = self._facts.platform.windows
+        self._mapped = mapped
+        self._held = {file.soname.lower(): file for file in held}
         self._held_files = {file.identity for file in held}
         self._steps: dict[object, Step] = {}
-        self._filled: set[Step] = set()
-        #: Whether to wait for the libraries that are only opened later, or go without them.
-        self.patient = True
+        self._unfilled: list[Step] = []
 
-    def _is_held(self, step: Step) -> bool:
-        return step.file.identity in self._held_files
+    async def plan(self, wanted: list[Copy]) -> list[Step]:
+        """A step for each of `wanted`. Libraries may need each other, so it goes by rounds."""
+        steps = []
+        found = await self._session.gather(map(self._step_of, wanted))
+        for copy, step in zip(wanted, found, strict=True):
+            if isinstance(step, Silence):
+                error = self._session.timed_out(f"the library {copy.component.name}", step)
+                step = Step(copy.component, copy.file, copy)
+                step.error = error
+            steps.append(step)
+        while batch := self._unfilled:
+            self._unfilled = []
+            # A slow low root may have used up the search's time; what was found still gets loaded.
+            self._session.deadline = max(self._session.deadline, monotonic() + PATIENCE)
+            silences = await self._session.gather(map(self._fill, batch))
+            for step, silence in zip(batch, silences, strict=True):
+                if silence:
+                    step.error = self._session.timed_out(f"what {step.owner.name} needs", silence)
+        return steps
 
-    def plan(self, copy: Copy) -> Step:
-        return self._step(copy.component, self._facts.library(copy.path), copy)
+    def _library(self, path: str) -> Job[File]:
+        return self._facts.probe(probes.check_library, path, self._facts.platform)
+
+    def _listing(self, folder: str) -> Job[Listing]:
+        return self._facts.probe(probes.list_folder, folder, self._windows)
+
+    async def _step_of(self, copy: Copy) -> Step:
+        # A manifest's copy has only been held against its fingerprint so far.
+        file = copy.file if copy.file.linkage else await self._library(copy.path)
+        return self._step(copy.component, file, copy)
 
     def _step(self, owner: Component, file: File, copy: Copy | None) -> Step:
         key = file.identity or file.path
-        step = self._steps.get(key) or self._steps.setdefault(key, Step(owner, file, copy))
-        # Marked first, because libraries may need each other.
-        if step not in self._filled:
-            self._filled.add(step)
-            try:
-                each(lambda fill: fill(step), (self._check, self._add_needs, self._add_later))
-            except LoadError as error:
-                step.error = error
-            except BaseException:
-                self._filled.remove(step)
-                raise
-        return step
+        if key not in self._steps:
+            self._unfilled.append(self._steps.setdefault(key, Step(owner, file, copy)))
+        return self._steps[key]
 
-    def _check(self, step: Step) -> None:
-        if step.file.flaw:
-            raise self._damaged(step, step.file)
-        rivals = [self._held.get(soname(step.file).lower())]
-        if step.owner in self._resolver.order.overrides and step.copy:
-            rivals += [file for name, file in self._held.items() if self._row(name) is step.owner]
-        if not self._is_held(step) and (rival := next(filter(None, rivals), None)):
-            raise clash(step, rival)
+    async def _fill(self, step: Step) -> None:
+        try:
+            if step.file.flaw:
+                raise _damaged(step, step.file)
+            if step.file.identity not in self._held_files:
+                self._refuse_second_copy(step)
+                await self._add_needs(step)
+            if step.copy:
+                await self._add_parts(step)
+                for name in step.owner.opens + step.owner.may_open:
+                    if later := await briefly(PATIENCE, self._opened_later(step, name)):
+                        step.opens.append(later)
+        except LoadError as error:
+            step.error = error
+
+    def _refuse_second_copy(self, step: Step) -> None:
+        file = step.file
+        rivals = [self._held.get(file.soname.lower())]
+        if step.copy and step.copy.source == "override":
+            rivals += [held for name, held in self._held.items() if self._row(name) is step.owner]
+        if rival := next(filter(None, rivals), None):
+            raise step.clash(rival.path)
+        for path in (file.path + process.DELETED, file.real + process.DELETED):
+            if path in self._mapped and file.identity not in copies.own_copies:
+                raise step.clash(path)
 
     def _row(self, name: str) -> Component | None:
         known = filenames.identify_library(name, self._windows)
         return known[0] if known else None
 
-    def _add_needs(self, step: Step) -> None:
-        if step.file.linkage and not self._is_held(step):
-            names = [name for name in step.file.linkage.needed if not name.startswith(_GLIBC)]
-            needs = each(lambda name: self._needed(step, name), names)
-            step.needs = [need for need in needs if need]
-            self._require_loader_path(step.file.linkage.needed)
-
-    def _require_loader_path(self, needed: tuple[str, ...]) -> None:
-        """The loader looks there for what is not in the process, and hangs on a dead folder."""
-        if folders := self._facts.get(process.loader_path):
-            mapped = [os.path.basename(path) for path in self._facts.get(process.mapped_code)]
-            absent = (n for n in needed if not any(name.startswith(n) for name in mapped))
+    async def _add_needs(self, step: Step) -> None:
+        """A name that gets no step is left to the system's loader."""
+        for name in step.file.needed:
+            if name.startswith(_GLIBC):
+                continue
+            row = self._row(name)
+            need = await (self._library_for(step, row, name) if row else self._sibling(step, name))
+            if need:
+                step.needs.append(need)
+        # The loader looks there for what is not in the process, and hangs on a dead folder.
+        if folders := await self._facts.probe(process.loader_path):
+            mapped = [os.path.basename(path) for path in self._mapped]
+            absent = (n for n in step.file.needed if not any(m.startswith(n) for m in mapped))
             if not all(map(self._row, absent)):
-                each(self._facts.listing, folders)
+                await together(map(self._listing, folders))
 
-    def _needed(self, user: Step, name: str) -> Step | None:
-        """The file to load for `name`; None leaves it to the system's loader."""
-        if row := self._row(name):
-            return self._needed_library(user, row, name)
-        if name.lower() in self._held:
+    async def _sibling(self, user: Step, name: str) -> Step | None:
+        if name.lower() in self._held or not (path := await self._beside(user.file, name)):
             return None
-        if not (path := self._beside(user.file, name)):
-            return None
-        file = self._facts.library(path)
+        file = await self._library(path)
         if filenames.is_part(user.owner, name, self._windows):
             return self._step(user.owner, file, None)
-        if file.flaw and file.flaw.startswith("cut short"):
-            raise self._damaged(user, file)
+        if is_kind(file.flaw, CUT_SHORT):
+            raise _damaged(user, file)
         return None
 
-    def _winner(self, row: Component) -> Copy | None:
+    async def _winner(self, row: Component) -> Copy | None:
         """The answer's copy of a dependency. An override that leads nowhere raises."""
-        trail = self._resolver.resolve(row, self._wanted)
+        trail = await self._resolver.resolve(row)
         if row in self._resolver.order.overrides and not trail.winner:
             raise messages.not_found(self._resolver, trail, None)
         return trail.winner
 
-    def _needed_library(self, user: Step, row: Component, name: str) -> Step | None:
-        def answers(copy: Copy) -> bool:
-            known_as = soname(self._facts.library(copy.path))
-            return name.lower() in (known_as.lower(), os.path.basename(copy.path).lower())
+    async def _answers_to(self, copy: Copy, name: str) -> bool:
+        file = await self._library(copy.path)
+        return name.lower() in (file.soname.lower(), os.path.basename(copy.path).lower())
 
-        if (winner := self._winner(row)) and answers(winner):
-            return self.plan(winner)
+    async def _library_for(self, user: Step, row: Component, name: str) -> Step | None:
+        if (winner := await self._winner(row)) and await self._answers_to(winner, name):
+            return await self._step_of(winner)
         # The answer has none with that SONAME, as for an override built for another major.
-        copies = list(self._resolver.resolve(row, self._wanted, to_the_end=True).copies)
-        if path := self._beside(user.file, name):
-            copies.insert(0, (self._resolver.check(Candidate(row, path, "dependency")), None))
+        others = (await self._resolver.every_copy(row)).copies
+        if path := await self._beside(user.file, name):
+            others.insert(0, (await self._resolver.check((row, path, "dependency", None)), None))
         own_majors = user.copy.origin.majors if user.copy else ()
-        fitting = [(copy, objection) for copy, objection in copies if answers(copy)]
+        fitting = [other for other in others if await self._answers_to(other[0], name)]
         for copy, objection in fitting:
             same_major = len(own_majors) == 1 and own_majors[0] in copy.origin.majors
             if not copy.flaw and (same_major or not objection):
-                return self.plan(copy)
+                return await self._step_of(copy)
         if fitting:
             # Left to itself, the loader would bind that copy, or crash on it.
             copy, objection = fitting[0]
-            raise LoadError(
-                f"cannot load {user.owner.name} from {user.file.path}: it needs {name}, and "
-                f"{copy.path} is {copy.flaw or objection}.",
-                messages.install_hint(row, self._resolver.choice(self._wanted).major, self._wanted),
+            major = (await self._resolver.choice()).major
+            raise user.refusal(
+                f"it needs {name}, and {copy.path} is {copy.flaw or objection}.",
+                messages.install_hint(row, major, self._resolver.wanted),
             )
         return None
 
-    def _add_later(self, step: Step) -> None:
-        if not step.copy or step.file.flaw:
-            return
-        each(lambda fill: fill(step), (self._add_opens, self._add_parts))
+    async def _opened_later(self, step: Step, name: str) -> Step | None:
+        if not (copy := await self._winner(catalog.library(name))):
+            return None
+        if name in step.owner.may_open and await self._reaches(step.file, copy.path):
+            return None
+        return await self._step_of(copy)
 
-    def _add_opens(self, step: Step) -> None:
-        def later(name: str) -> Step | None:
-            try:
-                if not (copy := self._winner(catalog.library(name))):
-                    return None
-                if name in step.owner.may_open and self._reaches([step.file], [copy.path]):
-                    return None
-                return self.plan(copy)
-            except Pending:
-                if self.patient:
-                    raise
-                return None
+    async def _add_parts(self, step: Step) -> None:
+        """Once they are in the process, anyone can open them by bare name."""
+        for folder in step.file.folders if step.owner.parts else ():
+            files = await self._facts.study(copies.parts_in, folder, step.owner, step.file.soname)
+            for part in {part.soname: part for part in reversed(files)}.values():
+                if is_kind(part.flaw, CUT_SHORT):
+                    raise _damaged(step, part)
+                if not part.flaw and part.soname.lower() not in self._held:
+                    step.parts.append(self._step(step.owner, part, None))
+            if files:
+                return
 
-        step.opens = [one for one in each(later, step.owner.opens + step.owner.may_open) if one]
-
-    def _add_parts(self, step: Step) -> None:
-        parts = self._parts(step.owner, step.file)
-        if cut := next((p for p in parts if p.flaw and p.flaw.startswith("cut short")), None):
-            raise self._damaged(step, cut)
-        parts = [part for part in parts if not part.flaw]
-        if not (
-            step.owner.large_parts and self._reaches([step.file, *parts], [p.path for p in parts])
-        ):
-            absent = [part for part in parts if soname(part).lower() not in self._held]
-            step.parts = each(lambda part: self._step(step.owner, part, None), absent)
-
-    def _parts(self, owner: Component, file: File) -> list[File]:
-        """The parts beside a library, one for each SONAME."""
-        for folder in _folders_of(file) if owner.parts else ():
-            if files := parts_in(self._facts, folder, owner, file):
-                return list({soname(part): part for part in reversed(files)}.values())
-        return []
-
-    def _search_path(self, file: File) -> list[str]:
-        """The folders that a library names for its own look-ups."""
-        entries = file.linkage.search_path if file.linkage else ""
-        origin = os.path.dirname(file.path)
-        spelled = entries.replace("${ORIGIN}", origin).replace("$ORIGIN", origin).split(":")
-        # After a link, ".." leads elsewhere than it seems to, so such an entry is not relied on.
-        return [os.path.normpath(one) for one in spelled if one.startswith("/") and ".." not in one]
-
-    def _beside(self, file: File, name: str) -> str | None:
-        for folder in _folders_of(file):
-            names = self._facts.listing(folder).names
+    async def _beside(self, file: File, name: str) -> str | None:
+        for folder in file.folders:
+            names = (await self._listing(folder)).names
             if self._windows:
                 name = next((one for one in names if one.lower() == name.lower()), name)
             if name in names:
                 return child(folder, name)
         return None
 
-    def _reaches(self, users: list[File], paths: list[str]) -> bool:
-        """Whether each of `users`, asking by bare name, gets exactly the files `paths`."""
-        homes = {os.path.dirname(path) for path in paths}
-        if not all(homes <= set(self._search_path(user)) for user in users):
+    async def _reaches(self, user: File, path: str) -> bool:
+        """Whether `user`, asking by bare name, is sure to get the file `path`."""
+        home, name = os.path.split(path)
+        # After a link, ".." leads elsewhere than it seems to, so such an entry is not relied on.
+        if home not in (os.path.normpath(one) for one in user.search_path if ".." not in one):
             return False
-        names = {os.path.basename(path) for path in paths}
-        ahead = self._facts.get(process.loader_path)
-        rivals = each(self._facts.listing, [folder for folder in ahead if folder not in homes])
-        return not any(names & listing.names for listing in rivals)
-
-    @staticmethod
-    def _damaged(step: Step, file: File) -> LoadError:
-        return LoadError(
-            f"cannot load {step.owner.name}: {file.path} is {file.flaw}.", "Install it again."
-        )
+        ahead = [one for one in await self._facts.probe(process.loader_path) if one != home]
+        return not any(name in one.names for one in await together(map(self._listing, ahead)))
 
 
-def _folders_of(file: File) -> list[str]:
-    return list(dict.fromkeys(map(os.path.dirname, (file.path, file.real))))
+def _damaged(step: Step, file: File) -> LoadError:
+    return LoadError(
+        f"cannot load {step.owner.name}: {file.path} is {file.flaw}.", "Install it again."
+    )
 
 
 def in_order(steps: list[Step]) -> list[Step]:

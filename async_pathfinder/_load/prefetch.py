@@ -8,15 +8,17 @@ import os
 import time
 
 from .._disk.probes import OpenFile
-from .._formats import FormatError, page_profiles
+from .._flaws import Flaw
+from .._formats import page_profiles
 from .._formats.elf import Elf
 from .._record import Record
+from . import profiles
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .profiles import Store
+    from .._disk.facts import Facts
 
     Extents = list[tuple[int, int]]
 
@@ -52,25 +54,26 @@ class Fetched(Record):
     unlearned: tuple[bytes, tuple[tuple[int, int, int, bool], ...]] | None = None
 
 
-def fetch(path: str, size: int, machine: int, store: Store) -> Fetched:
+def fetch(facts: Facts, path: str, size: int, store: str | None) -> Fetched:
     """Return when the pages of the library at `path` are in memory."""
     try:
         with OpenFile(path) as file:
             if file.status.st_size != size:
                 return Fetched(changed=True)
-            elf = Elf(file.contents(), machine)
+            file.advise("RANDOM")
+            elf = Elf(file.contents(), facts.platform.machine)
             key = (elf.build_id() or file.read(64)) + size.to_bytes(8, "little")
-            if runs := store.profiles.get(key):
+            if store and (runs := facts.get(profiles.read, store).get(key)):
                 extents = page_profiles.unpack_runs(runs, size)
                 is_cold = any(_latencies(file, extents))
-                return Fetched(size=_read_ahead(file, extents, store) if is_cold else 0)
-            read = _read_ahead(file, _guess(file, elf), store)
+                return Fetched(size=_read_ahead(file, extents) if is_cold else 0)
+            read = _read_ahead(file, _guess(file, elf))
             return Fetched(size=read, unlearned=(key, tuple(elf.segments())))
-    except (FormatError, FileNotFoundError):
+    except (Flaw, FileNotFoundError):
         return Fetched(changed=True)
 
 
-def ping(path: str, size: int) -> Fetched:
+def ping(_: Facts, path: str, size: int) -> Fetched:
     """Return when the file system has shown that it still serves `path`."""
     with OpenFile(path) as file:
         list(_latencies(file, [(0, size)]))
@@ -134,25 +137,19 @@ def _joined(extents: Extents) -> Extents:
     return joined
 
 
-def _read_ahead(file: OpenFile, extents: Extents, store: Store) -> int:
+def _read_ahead(file: OpenFile, extents: Extents) -> int:
     pieces = [
         (start, min(_PIECE, offset + size - start))
         for offset, size in extents
         for start in range(offset, offset + size, _PIECE)
     ]
     # The first doubles the limit on a piece of advice. The second keeps that, and ends guessing.
-    os.posix_fadvise(file.descriptor, 0, 0, os.POSIX_FADV_SEQUENTIAL)
-    os.posix_fadvise(file.descriptor, 0, 0, os.POSIX_FADV_RANDOM)
-    # Large fetches take turns. Small libraries then get through, and are opened in the meantime.
-    has_turn = len(pieces) > _IN_FLIGHT and store.turn.acquire(timeout=1)
-    try:
-        for index, piece in enumerate(pieces):
-            if index >= _IN_FLIGHT and index % 8 == 0:
-                _await(file, pieces[index - _IN_FLIGHT])
-            os.posix_fadvise(file.descriptor, *piece, os.POSIX_FADV_WILLNEED)
-    finally:
-        if has_turn:
-            store.turn.release()
+    file.advise("SEQUENTIAL")
+    file.advise("RANDOM")
+    for index, piece in enumerate(pieces):
+        if index >= _IN_FLIGHT and index % 8 == 0:
+            _await(file, pieces[index - _IN_FLIGHT])
+        file.advise("WILLNEED", *piece)
     for piece in reversed(pieces):
         _await(file, piece)
     return sum(size for _, size in pieces)

@@ -5,15 +5,17 @@ Profiles are hints. Nothing that goes wrong here reaches the caller or changes a
 
 from __future__ import annotations
 
-import _thread
 import atexit
 import os
-import time
 
+from .. import _threads as threads
 from .._disk import probes
 from .._disk.environment import setting
-from .._formats import FormatError, page_profiles
+from .._flaws import Flaw
+from .._formats import page_profiles
 from .._jobs import Job, pool
+from .._run import run
+from .._waiting import briefly, together
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,22 +27,8 @@ if TYPE_CHECKING:
 #: The last byte of a pagemap entry, to 1 if the page is present or swapped.
 _TOUCHED = bytes(value >= 0x40 for value in range(256))
 _ENTRIES_PER_READ = 16384
-_saving: list[Job] = []
-_merging = _thread.allocate_lock()
-
-
-class Store:
-    def __init__(self, profiles: dict[bytes, bytes]) -> None:
-        self.profiles = profiles
-        #: Held by the one large fetch of this load that is reading.
-        self.turn = _thread.allocate_lock()
-
-    # A fetch is the same job whatever its hints, so that retries on a dead mount share a thread.
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Store)
-
-    def __hash__(self) -> int:
-        return 0
+_saving: list[Job[str | None]] = []
+_merging = threads.RLock()
 
 
 def store_path(env: Environment) -> str | None:
@@ -59,7 +47,7 @@ def store_path(env: Environment) -> str | None:
 def read(path: str) -> dict[bytes, bytes]:
     try:
         return page_profiles.decode(probes.read_start(path, page_profiles.MAX_BYTES + 1)[0])
-    except (OSError, FormatError):
+    except (OSError, Flaw):
         return {}
 
 
@@ -80,7 +68,7 @@ def _touched(pagemap: int, lesson: Lesson) -> bytes:
     return page_profiles.pack_runs(sorted(runs))
 
 
-def _save(path: str, lessons: tuple[Lesson, ...]) -> str | None:
+def _save(path: str, lessons: list[Lesson]) -> str | None:
     """Why the profiles were not saved, if they were not."""
     from .._disk import atomic
 
@@ -102,27 +90,24 @@ def _save(path: str, lessons: tuple[Lesson, ...]) -> str | None:
     return None
 
 
-def learn(path: str, lessons: tuple[Lesson, ...]) -> None:
+def learn(path: str, lessons: list[Lesson]) -> None:
     """Start saving profiles, off the caller's path."""
     _saving[:] = [job for job in _saving if not job.done]
     if len(_saving) < 8:
-        _saving.append(pool.submit(_save, path, lessons))
+        _saving.append(pool.hurry(Job(_save, path, lessons)))
 
 
 def finish(patience: float = 1.0) -> str | None:
     """Wait for the profiles to be saved. Gives the reason if some were not."""
-    deadline, jobs = time.monotonic() + patience, list(_saving)
-    pool.hurry(jobs)
-    while not all(job.done for job in jobs):
-        if time.monotonic() > deadline:
-            return "the cache folder does not answer"
-        time.sleep(0.001)
-    return next((str(job.error or job.value) for job in jobs if job.error or job.value), None)
+    reasons = run(briefly(patience, together(_saving[:]))) if _saving else []
+    return (
+        "the cache folder does not answer" if reasons is None else next(filter(None, reasons), None)
+    )
 
 
 def _forget() -> None:
     global _merging
-    _merging = _thread.allocate_lock()
+    _merging = threads.RLock()
     _saving.clear()
 
 

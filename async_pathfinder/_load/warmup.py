@@ -1,4 +1,4 @@
-"""The steps of `load` and `load_all`."""
+"""`load` and `load_all`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from .. import _request as request
 from .._catalog import LIBCUDA
 from .._errors import DriverError, NotFoundError, PathfinderError
 from .._model import Failed, Loaded, LoadReport, Missing
-from .._search.session import Session, unsupported
+from .._session import Session, unsupported
 from .libraries import Loading
 
 TYPE_CHECKING = False
@@ -14,53 +14,77 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
     from .._catalog import Component
-    from .._jobs import Job
+    from .._disk.copies import Copy
     from .._model import DriverInfo, Progress
-    from .._request import Cuda
-    from .._waiting import Steps
+    from .._types import Cuda
 
 
-def load(name: str, cuda: Cuda, timeout: float | None, *, shared: bool = False) -> Steps[Loaded]:
+async def load(name: str, cuda: Cuda, timeout: float | None, *, shared: bool = False) -> Loaded:
     row, session = request.component(name, "library"), Session(cuda, timeout)
-    loaded = (yield from Loading(session, required=True, shared=shared).run([row]))[row]
+    ((_, loaded),) = await Loading(session, [row], required=True, shared=shared).run()
     assert isinstance(loaded, Loaded)
     session.view.answers["load", name, cuda, shared] = loaded
     return loaded
 
 
-def load_all(
+async def load_all(
     names: Iterable[str] | None,
     cuda: Cuda,
     timeout: float | None,
     init_driver: bool,
     progress: Callable[[Progress], object] | None,
-) -> Steps[LoadReport]:
+) -> LoadReport:
     rows, session = request.components(names, "library"), Session(cuda, timeout)
-    if names is None and (reason := unsupported()):
+    if names is not None:
+        loading = Loading(session, rows, required=True, progress=progress)
+        return await report(loading, init_driver, strict=True)
+    if reason := unsupported():
         return LoadReport((), (), tuple(Missing(row.name, row.kind, reason) for row in rows))
-    loading = Loading(session, required=names is not None, progress=progress)
-    started: list[tuple[Loaded, Job]] = []
+    return await report(_Everything(session, rows, required=False, progress=progress), init_driver)
+
+
+class _Everything(Loading):
+    """Whatever is there, less what could harm the process."""
+
+    async def choose(self) -> list[Copy]:
+        copies = await super().choose()
+        self.notes = [
+            f"{row.name} was left out: {row.only_by_name}. Name it to load it"
+            for row in (copy.component for copy in copies)
+            if row.only_by_name
+        ]
+        return [copy for copy in copies if not copy.component.only_by_name]
+
+
+async def report(loading: Loading, init_driver: bool, *, strict: bool = False) -> LoadReport:
+    """Run `loading`. With `strict`, a driver that will not start raises."""
+    session, started = loading.session, []
     if init_driver:
         from . import gpu
 
         def start_driver(row: Component, loaded: Loaded) -> None:
             if row is LIBCUDA:
-                started.append((loaded, gpu.start(loaded)))
+                started.append(gpu.Start(loaded))
 
-        rows, loading.on_loaded = list(dict.fromkeys([LIBCUDA, *rows])), start_driver
-    outcomes = yield from loading.run(rows)
-    loaded = tuple(one for one in outcomes.values() if isinstance(one, Loaded))
-    failed = [Failed(row.name, e) for row, e in outcomes.items() if isinstance(e, PathfinderError)]
+        loading.rows = list(dict.fromkeys([LIBCUDA, *loading.rows]))
+        loading.on_loaded = start_driver
+    outcomes = await loading.run()
+    loaded = tuple(one for _, one in outcomes if isinstance(one, Loaded))
+    failed = [Failed(row.name, e) for row, e in outcomes if isinstance(e, PathfinderError)]
+    session.restart_clock()
     driver: DriverInfo | None = None
     try:
         if started:
-            driver = yield from gpu.describe(session, *started[0])
+            driver, _ = await started[0].describe(session)
             if driver.problem:
                 raise DriverError(f"cannot start the driver {driver.path}: {driver.problem}.")
-        elif init_driver and LIBCUDA not in outcomes:
-            yield from session.resolve([LIBCUDA], required=True)
+        elif init_driver and all(row is not LIBCUDA for row, _ in outcomes):
+            await session.resolve([LIBCUDA], required=True)
     except (DriverError, NotFoundError) as error:
-        if names is not None:
+        if strict:
             raise
         failed.append(Failed(LIBCUDA.name, error))
-    return LoadReport(loaded, tuple(failed), tuple(loading.missing), driver)
+    major = session.resolver.major_so_far
+    return LoadReport(
+        loaded, tuple(failed), tuple(loading.missing), driver, major, tuple(loading.notes)
+    )

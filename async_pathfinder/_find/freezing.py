@@ -11,19 +11,20 @@ from .._cache import View
 from .._catalog import COMPONENTS, DRIVER
 from .._disk import pins, probes
 from .._disk.copies import marker
-from .._disk.facts import Facts, each
 from .._disk.layouts import child
 from .._errors import ManifestError
 from .._formats import manifest
+from .._jobs import Job, each
 from .._model import Found, Report
 from .._platforms import host_name
-from .session import Session, require_support
+from .._session import Session, require_support
+from .._waiting import together
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .._waiting import Steps
+    from .._disk.facts import Facts
 
 READ_LIMIT = manifest.MAX_BYTES + 1
 
@@ -39,13 +40,13 @@ def explained(action: str, path: str | os.PathLike[str]) -> Iterator[None]:
         ) from error
 
 
-def _pins(facts: Facts, found: Found) -> list[manifest.Pin]:
+def _pins(facts: Facts, path: str, found: Found) -> list[manifest.Pin]:
     row = request.component(found.name, found.kind)
     if row.package.role == DRIVER:
         return []
-    paths = [found.path]
+    paths = [path]
     if row.per_architecture:
-        folder = os.path.dirname(found.path)
+        folder = os.path.dirname(path)
         paths += [
             child(folder, name) for one, name in facts.listing(folder).components if one is row
         ]
@@ -63,30 +64,25 @@ def _pins(facts: Facts, found: Found) -> list[manifest.Pin]:
     return each(pin, dict.fromkeys(paths))
 
 
-def encode(report: Report) -> Steps[bytes]:
+async def encode(report: Report) -> bytes:
     require_support()
     if silent := next((miss for miss in report.missing if miss.timed_out), None):
         raise ManifestError(
             f"cannot pin an incomplete answer: the search for {silent.name} {silent.reason}.",
             "Search again when that place answers, or with a longer timeout.",
         )
-    session = Session(None, request.DEFAULT_TIMEOUT, COMPONENTS.values())
-    yield from session.use(View())
-    resolver, wanted = session.resolver, request.constraint(report.cuda)
-
-    def variants_only() -> Iterator[Found]:
-        """Bitcode that has no plain file counts as missing, and is still found by architecture."""
-        for miss in report.missing:
-            if (row := request.component(miss.name, miss.kind)).per_architecture:
-                copies = [copy for copy, _ in resolver.resolve(row, wanted).copies if not copy.flaw]
-                yield from [
-                    c.found() for c in copies if not report.cuda or report.cuda in c.origin.majors
-                ][:1]
-
-    groups = yield from session.one(
-        lambda: each(lambda found: _pins(resolver.facts, found), [*report.found, *variants_only()]),
-        "the files to pin",
-    )
+    session = Session(report.cuda, request.DEFAULT_TIMEOUT, COMPONENTS.values())
+    await session.use(View())
+    wanted, facts = list(report.found), session.view.facts
+    # Bitcode that has no plain file counts as missing, and is still found by architecture.
+    for miss in report.missing:
+        if (row := request.component(miss.name, miss.kind)).per_architecture:
+            trail = await session.one(session.resolver.resolve(row), "the files to pin")
+            usable = [copy for copy, _ in trail.copies if not copy.flaw]
+            fitting = [c for c in usable if not report.cuda or report.cuda in c.origin.majors]
+            wanted += [copy.found() for copy in fitting[:1]]
+    jobs = [Job(_pins, facts, found.path, found) for found in wanted]
+    groups = await session.one(together(jobs), "the files to pin")
     pinned = tuple(pin for group in groups for pin in group)
     return manifest.encode(manifest.Manifest(host_name(), report.cuda, pinned))
 

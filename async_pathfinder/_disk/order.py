@@ -1,0 +1,151 @@
+"""The search order. A new kind of root is one function in `roots`, and one line here."""
+
+from __future__ import annotations
+
+from .._catalog import COMPONENTS, DRIVER
+from . import environment, roots
+from .layouts import child, numbered
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._catalog import Component
+    from .roots import Root
+
+_DRIVER_FOLDERS = ("/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/run/opengl-driver/lib")
+
+
+class Tier:
+    """The roots of one source, which are probed together."""
+
+    def __init__(self, title: str, roots: list[Root], *, named_by_user: bool = False) -> None:
+        self.title = title
+        self.roots = roots
+        self.named_by_user = named_by_user
+
+
+class SearchOrder:
+    """The tiers of this process's environment, as it is now. It never changes once it is made."""
+
+    def __init__(self) -> None:
+        env = self.env = environment.capture()
+        self.cuda_setting = environment.setting(env.variables.get("ASYNC_PATHFINDER_CUDA")) or None
+        self.manifest_path = env.path("ASYNC_PATHFINDER_MANIFEST")
+        self.manifest: Tier | None = None
+        if self.manifest_path:
+            from . import pins
+
+            self.manifest = Tier("the manifest", [(pins.survey, self.manifest_path)])
+        self.overrides = self._overrides()
+        self.wheels = Tier("wheels", self._wheels())
+        self.loader = self._loader_folders()
+        around = (roots.around_runtimes, "the toolkit around a runtime found there", *self.loader)
+        first = [self.wheels, Tier("conda", self._conda())]
+        last = [
+            self._variables("CUDA_PATH", "CUDA_HOME", *self._versioned_variables()),
+            Tier("the loader's folders", [*self.loader, around]),
+            Tier("well-known places", self._well_known(around)),
+        ]
+        self._for_driver = [Tier("the driver's folders", self.loader + self._driver_folders())]
+        self._by_variables = {
+            names: [tier for tier in (*first, self._variables(*names), *last) if tier.roots]
+            for names in {row.package.variables for row in COMPONENTS.values()}
+        }
+
+    def tiers(self, component: Component) -> list[Tier]:
+        """Where `component` is looked for, after its override and the process itself."""
+        if component.package.role == DRIVER:
+            return self._for_driver
+        return [self.manifest] if self.manifest else self._by_variables[component.package.variables]
+
+    def _overrides(self) -> dict[Component, Tier]:
+        if not any(name.startswith("CUDA_PATHFINDER_") for name in self.env.variables):
+            return {}
+        return {
+            row: Tier(variable, [(roots.override, path, row)])
+            for row in COMPONENTS.values()
+            for variable in [f"CUDA_PATHFINDER_{row.name.upper()}_PATH_OVERRIDE"]
+            if row.kind == "library" and (path := self.env.path(variable))
+        }
+
+    def _wheels(self) -> list[Root]:
+        env = self.env
+        return [
+            (roots.site, site, site == env.bundle or (env.platform.windows and not is_working))
+            for site in dict.fromkeys(filter(None, (*env.sites, env.bundle)))
+            for is_working in [site == env.working_folder]
+        ]
+
+    def _conda(self) -> list[Root]:
+        prefixes = {self.env.prefix: True} | dict.fromkeys(self.env.folders("CONDA_PREFIX"), False)
+        return [(roots.conda, *prefix) for prefix in prefixes.items() if prefix[0]]
+
+    def _variables(self, *names: str) -> Tier:
+        named = [
+            (name, path)
+            for name in names
+            if name in self.env.variables
+            for path in self.env.folders(name)
+        ]
+        title = " and ".join(dict.fromkeys(name for name, _ in named))
+        return Tier(
+            title, [(roots.toolkit, path, name) for name, path in named], named_by_user=True
+        )
+
+    def _versioned_variables(self) -> list[str]:
+        names = [
+            name.replace("_", ".") for name in self.env.variables if name[:11] == "CUDA_PATH_V"
+        ]
+        return [name.replace(".", "_") for name in numbered(names, "CUDA.PATH.V")]
+
+    def _system(self, *paths: str) -> list[str]:
+        return [self.env.system_root + path for path in paths]
+
+    def _program_files(self, below: str) -> list[str]:
+        folders = self.env.folders("PROGRAMW6432") or self.env.folders("PROGRAMFILES")
+        return [child(folder, below) for folder in folders]
+
+    def _loader_folders(self) -> list[Root]:
+        env = self.env
+        if env.platform.windows:
+            system = [child(folder, "System32") for folder in env.folders("SYSTEMROOT")]
+            path = env.folders("PATH", many=True, relative=False)
+            return [
+                *((roots.folder, folder, "system") for folder in system),
+                *((roots.folder, folder, "PATH") for folder in path),
+            ]
+        path = env.folders("LD_LIBRARY_PATH", many=True)
+        libs = f"/lib/{env.platform.multiarch}", "/lib64", "/lib"
+        first, *others = self._system(*(top + lib for lib in libs for top in ("/usr", "")))
+        return [
+            *((roots.folder, folder, "LD_LIBRARY_PATH") for folder in path),
+            *((roots.loader_cache, cache) for cache in self._system("/etc/ld.so.cache")),
+            (roots.default_folders, first, *others),
+            *((roots.conda_base, base) for base in {env.base_prefix} - {env.prefix, ""}),
+        ]
+
+    def _driver_folders(self) -> list[Root]:
+        if self.env.platform.windows:
+            folders = self._program_files("NVIDIA Corporation/NVSMI")
+        else:
+            folders = self._system(*_DRIVER_FOLDERS)
+        return [(roots.folder, folder, "well-known") for folder in folders]
+
+    def _well_known(self, around: Root) -> list[Root]:
+        places: list[Root]
+        if self.env.platform.windows:
+            products = ("NVIDIA GPU Computing Toolkit/CUDA", "NVIDIA/CUDNN")
+            parents = [folder for product in products for folder in self._program_files(product)]
+            places = [(roots.well_known_toolkits, parent, "v") for parent in parents]
+            places += [
+                (roots.nsight, f"the registry's Nsight {product}", product)
+                for product in ("Systems", "Compute")
+            ]
+        else:
+            default, local, opt, usr = self._system(
+                "/usr/local/cuda", "/usr/local", "/opt/cuda", "/usr"
+            )
+            places = [(roots.well_known_toolkits, default, None, around)]
+            places += [(roots.well_known_toolkits, local, "cuda-", around, places[0])]
+            places += [(roots.toolkit, path, "well-known") for path in (opt, usr, local)]
+        path = self.env.folders("PATH", many=True, relative=False)
+        return places + [(roots.around_nvcc, folder) for folder in path]

@@ -1,1 +1,0 @@
-"""One call's search, and the verbs that only find."""

@@ -1,0 +1,69 @@
+"""Real threads, whatever the host has patched, and how many of them the process can afford."""
+
+from __future__ import annotations
+
+import _thread
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    _native = _thread
+else:
+    # gevent and eventlet put greenlets into `_thread`. A second instance of it is untouched.
+    _native = _thread.__loader__.create_module(_thread.__spec__)
+    _thread.__loader__.exec_module(_native)
+
+MAX_THREADS, _MIN_THREADS = 64, 4
+#: The address space that glibc reserves for a thread: a malloc arena and a stack.
+_BYTES_PER_THREAD = 72 << 20
+#: Under `ulimit -v`, our threads take this share of the limit at most. Libraries need the rest.
+_SHARE = 1 / 16
+
+get_ident = _native.get_ident
+RLock = _native.RLock
+
+
+def held_lock() -> _thread.LockType:
+    """A one-shot signal: `acquire` waits for a `release` from any thread."""
+    lock = _native.allocate_lock()
+    lock.acquire()
+    return lock
+
+
+def sleep(seconds: float) -> None:
+    held_lock().acquire(timeout=seconds)
+
+
+def start(function: Callable[..., None], *args: object) -> bool:
+    """Whether a daemon thread could be started."""
+    try:
+        return not sys.is_finalizing() and bool(_native.start_new_thread(function, args))
+    except RuntimeError:
+        return False
+
+
+def own_file(name: str) -> bytes:
+    """A file of /proc/self, which never blocks; empty where there is none."""
+    try:
+        with open(f"/proc/self/{name}", "rb", buffering=0) as file:
+            return file.read()
+    except (FileNotFoundError, PermissionError):
+        return b""
+
+
+def address_space_limit() -> int | None:
+    # Not `resource`: importing it scans sys.path, which may hold the mount that is dead.
+    words = own_file("limits").partition(b"Max address space")[2].split(None, 1)
+    return int(words[0]) if words and words[0].isdigit() else None
+
+
+def affordable() -> int:
+    try:
+        limit = address_space_limit()
+    except OSError:  # Out of descriptors.
+        limit = None
+    if limit is None:
+        return MAX_THREADS
+    return max(_MIN_THREADS, min(MAX_THREADS, int(limit * _SHARE / _BYTES_PER_THREAD)))
