@@ -15,8 +15,10 @@ from . import _request as request
 from . import _threads as threads
 from ._disk import environment, process
 from ._disk.facts import Facts
+from ._disk.order import SearchOrder
 from ._jobs import Job, pool
 from ._platforms import PLATFORMS, host_name
+from ._waiting import together
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,10 +37,13 @@ class View:
         #: Finished results by their verb's arguments.
         self.answers: dict[object, Any] = {}
 
-    def revise(self) -> None:
-        """Before a call: drop what failed, and decide about jobs that are stuck."""
+    async def prepare(self) -> None:
+        """Before a call: drop what failed, decide about stuck jobs, and read the environment."""
         jobs = self.facts.jobs
-        shared, retried = pool.stuck()
+        shared: list[Job[Any]] = []
+        retried: list[Job[Any]] = []
+        if pool.stuck():
+            shared, retried = pool.sort_out(await Job(threads.own_file, "mountinfo"))
         for job in [job for job in jobs.copy().values() if job.error] + retried:
             if jobs.get(job.key) is job:
                 jobs.pop(job.key, None)
@@ -46,6 +51,8 @@ class View:
             jobs.setdefault(job.key, job)
         if self.process.error:
             self.process = Job(process.mapped_code)
+        first: list[Job[Any]] = [self.facts.probe(SearchOrder), self.process]
+        await together(first)
 
 
 class Cache:
@@ -84,7 +91,6 @@ class Cache:
         view = views.get(role) or views.setdefault(role, View())
         if view.born < moment:
             view = views[role] = View()
-        view.revise()
         return view
 
     def replace(self, old: View, new: View) -> View:

@@ -45,13 +45,18 @@ def split_library(name: str, windows: bool) -> tuple[str, Version] | None:
     return (stem, version) if suffix.count(".") == len(version) > 0 else None
 
 
+#: The same few names come up again and again: as files, as SONAMEs and as dependencies.
+_identified: dict[tuple[str, bool], tuple[Component, Version]] = {}
+
+
 def identify_library(name: str, windows: bool) -> tuple[Component, Version] | None:
     if not windows and name.partition(".so")[0] not in _BY_LINUX_STEM:
         return None
-    if split := split_library(name, windows):
+    known = _identified.get((name, windows))
+    if not known and (split := split_library(name, windows)):
         row = (_BY_WINDOWS_STEM if windows else _BY_LINUX_STEM).get(split[0])
-        return (row, split[1]) if row else None
-    return None
+        known = row and _identified.setdefault((name, windows), (row, split[1]))
+    return known
 
 
 def _abi(numbers: Version, windows: bool) -> int:

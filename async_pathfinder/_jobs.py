@@ -10,7 +10,8 @@ a step that an interrupt cut short.
 
 Workers are bare daemon threads, so one that is stuck on a dead mount holds neither the host's
 thread pool nor the exit. There is one while the disk is fast, since more would only fight for the
-GIL, and one for each queued job while it is slow. Each leaves when the queue is empty.
+GIL, and while it is slow, each worker that takes a job starts another for the rest. So only jobs
+that block cost a thread. Each leaves when the queue is empty.
 """
 
 from __future__ import annotations
@@ -114,6 +115,7 @@ class Job(Generic[T]):
         """For other jobs only: it blocks."""
         if not self.done:
             self.run()
+        if not self.done:
             with self._latch:
                 pass
         if self.error:
@@ -141,9 +143,12 @@ class Pool:
         self._ahead: list[Job[Any]] = []
         self._workers: set[object] = set()
         self._slow_until = 0.0
+        #: Whether a worker has been started that has not yet looked at the queue.
+        self._is_starting = False
         self._mounts: bytes | None = None
-        #: Found out when a second thread is first needed.
-        self._limit = 0
+        #: How many threads there may be. The second worker finds out the true figure.
+        self.limit = threads.MIN_THREADS
+        self._knows_limit = False
         #: The threads that are inside the pool.
         self.idents: set[int] = set()
         #: When each running job began.
@@ -153,11 +158,6 @@ class Pool:
         #: Called by a worker that finds the queue empty.
         self.wakers: set[Callable[[], None]] = set()
         self.exiting = False
-
-    @property
-    def limit(self) -> int:
-        self._limit = self._limit or threads.affordable()
-        return self._limit
 
     def start(self, job: Job[T]) -> Job[T]:
         """Run `job` when there is room. Such jobs get half of the threads at most."""
@@ -181,32 +181,40 @@ class Pool:
             self._ahead = [job for job in self._ahead if job not in unwanted]
 
     def widen(self) -> None:
-        """The disk is slow: give each queued job a thread."""
+        """The disk is slow: let queued jobs have threads of their own."""
         self._slow_until = monotonic() + _SLOW_MEMORY
-        for _ in range(len({job for job in self._awaited + self._ahead if job.ticket})):
-            if not self._spawn():
-                break
+        if self._awaited or self._ahead:
+            self._spawn()
         if not self._workers or sys.is_finalizing():
             self._drain()
 
-    def _staff(self) -> None:
-        if len(self._workers) != 1 or monotonic() < self._slow_until:
+    def reinforce(self) -> None:
+        """Jobs are finishing, but they may all be another call's, on workers that it keeps."""
+        if self._awaited and len(self._workers) != 1:
             self._spawn()
 
-    def _spawn(self) -> bool:
+    def _staff(self) -> None:
+        if not self._workers or (not self._is_starting and monotonic() < self._slow_until):
+            self._spawn()
+
+    def _spawn(self) -> None:
         if self._workers and len(self._workers) >= self.limit // (1 if self._awaited else 2):
-            return False
+            return
         token, started = object(), False
         try:
             self._workers.add(token)
+            self._is_starting = True
             started = threads.start(self._work, token)
         finally:
             if not started:
+                self._is_starting = False
                 self._workers.discard(token)
-        return started
 
     def _work(self, token: object) -> None:
         try:
+            if len(self._workers) > 1 and not self._knows_limit:
+                self._knows_limit, self.limit = True, threads.affordable()
+            self._is_starting = False
             self._drain()
         finally:
             self._workers.discard(token)
@@ -221,6 +229,8 @@ class Pool:
         try:
             self.idents.add(ident)
             while job := self._take():
+                if self._awaited or self._ahead:
+                    self._staff()
                 job.run()
         finally:
             self.idents.discard(ident)
@@ -238,21 +248,23 @@ class Pool:
         """A call has timed out: whatever still runs counts as stuck from now on."""
         for job in self.running.copy():
             self.running[job] = -_STUCK_AFTER
+            if job.done:
+                self.running.pop(job, None)
 
-    def stuck(self) -> tuple[list[Job[Any]], list[Job[Any]]]:
+    def stuck(self) -> list[Job[Any]]:
+        since = monotonic() - _STUCK_AFTER
+        running = self.running.copy().items()
+        return [job for job, began in running if began < since and job.key and not job.done]
+
+    def sort_out(self, mounts: bytes) -> tuple[list[Job[Any]], list[Job[Any]]]:
         """The stuck jobs that a new call should share, and those that it should try again.
 
         Trying again costs a thread, so it is done once, and then once per change of the mount
         table: the old thread may stay stuck on a mount that has been replaced. The last quarter
         of the threads is never spent on it.
         """
-        since = monotonic() - _STUCK_AFTER
-        stuck = [job for job, began in self.running.copy().items() if began < since and job.key]
-        for job in stuck:
-            if job.done:
-                self.running.pop(job, None)
-        stuck = [job for job in stuck if not job.done]
-        if not stuck or (mounts := threads.own_file("mountinfo")) == self._mounts:
+        stuck = self.stuck()
+        if mounts == self._mounts:
             return stuck, []
         spare = max(0, self.limit * 3 // 4 - len(self._workers))
         shared = [job for job in stuck if job.awaited][spare:]
@@ -271,6 +283,9 @@ class Pool:
 
 def each(function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
     """A map for use inside a job. On a slow disk, other threads take their share."""
+    items = list(items)
+    if len(items) == 1:
+        return [function(items[0])]
     jobs = [Job(function, item) for item in items]
     for job in jobs[1:]:
         pool.start(job)

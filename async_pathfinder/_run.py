@@ -42,6 +42,7 @@ def run(verb: Coroutine[Any, Any, T]) -> T:
         result: T = stop.value
         return result
     finally:
+        pacer.close()
         pool.wakers.discard(wake)
         pool.withdraw(surveys)
         verb.close()

@@ -12,7 +12,7 @@ from ._errors import ManifestError, NotFoundError, SearchTimeoutError
 from ._jobs import Silence, pool
 from ._model import Missing
 from ._platforms import PLATFORMS, host_name
-from ._waiting import gather, together, within
+from ._waiting import briefly, gather, within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from ._choose.resolver import Trail
     from ._jobs import T
     from ._types import Cuda
+
+#: Enough for a healthy network disk, and no great loss where a root is dead.
+_HEAD_START = 0.05
 
 
 def unsupported() -> str | None:
@@ -67,11 +70,8 @@ class Session:
 
     async def use(self, view: View) -> None:
         self.view = view
-        order_job, process_job = view.facts.probe(SearchOrder), view.process
-        if not (order_job.done and process_job.done):
-            jobs: list[Awaitable[object]] = [order_job, process_job]
-            await self.one(together(jobs), "the environment")
-        order, held = await order_job, process.possibly_ours(await process_job)
+        await self.one(view.prepare(), "the environment")
+        order, held = await view.facts.probe(SearchOrder), process.possibly_ours(await view.process)
         self.resolver = Resolver(view.facts, order, held, self.argument, self._every_kind)
 
     async def gather(self, works: Iterable[Awaitable[T]]) -> list[T | Silence]:
@@ -94,7 +94,9 @@ class Session:
 
     async def look_everywhere(self, rows: Iterable[Component]) -> None:
         """Probe all tiers now. Otherwise each is probed when the search comes to it."""
-        await self.resolver.reach(tier for row in rows for tier in self.resolver.tiers(row))
+        await self.resolver.reach([tier for row in rows for tier in self.resolver.tiers(row)])
+        # Nearly all rows would wait for the major. Settled first, it spares each of them a wait.
+        await briefly(_HEAD_START, self.resolver.choice())
 
     async def resolve(
         self, rows: list[Component], architecture: str | None = None, *, required: bool = False

@@ -85,6 +85,7 @@ class _Driver:
         except BaseException as outcome:
             self.outcome = outcome
         finally:
+            pacer.close()
             pool.withdraw(self._surveys)
             # Letting the tasks end costs a tenth of cancelling them.
             while self._surveys:

@@ -15,7 +15,7 @@ else:
     _native = _thread.__loader__.create_module(_thread.__spec__)
     _thread.__loader__.exec_module(_native)
 
-MAX_THREADS, _MIN_THREADS = 64, 4
+MAX_THREADS, MIN_THREADS = 64, 4
 #: The address space that glibc reserves for a thread: a malloc arena and a stack.
 _BYTES_PER_THREAD = 72 << 20
 #: Under `ulimit -v`, our threads take this share of the limit at most. Libraries need the rest.
@@ -28,7 +28,7 @@ RLock = _native.RLock
 def held_lock() -> _thread.LockType:
     """A one-shot signal: `acquire` waits for a `release` from any thread."""
     lock = _native.allocate_lock()
-    lock.acquire()
+    lock.acquire(False)
     return lock
 
 
@@ -66,4 +66,4 @@ def affordable() -> int:
         limit = None
     if limit is None:
         return MAX_THREADS
-    return max(_MIN_THREADS, min(MAX_THREADS, int(limit * _SHARE / _BYTES_PER_THREAD)))
+    return max(MIN_THREADS, min(MAX_THREADS, int(limit * _SHARE / _BYTES_PER_THREAD)))

@@ -12,7 +12,8 @@ and the drivers know no deadlines.
 
 from __future__ import annotations
 
-from time import monotonic
+import sys
+from time import monotonic, process_time
 
 from ._jobs import Generic, Job, Silence, T, pool
 
@@ -24,13 +25,20 @@ if TYPE_CHECKING:
 FOREVER = float("inf")
 #: A local disk finishes dozens of jobs in a tick, and a network disk hardly one.
 _TICK, _FEW_JOBS = 0.001, 2
-#: While nothing moves, ticks grow to this, which bounds both the idle work and a timeout's error.
+#: Ticks grow to this while a fast disk needs no help, since each one interrupts the worker.
+_EASY_TICK = 0.004
+#: And to this while nothing moves, which bounds both the idle work and a timeout's error.
 _LONGEST_TICK = 0.02
+#: Few jobs in a tick may also mean one that computes. But none computes for this many.
+_STALLED_TICKS = 3
 #: A tick that overruns by more has waited for the GIL (5 ms a turn) or for a busy event loop.
-_LATE = 0.003
-#: The clock counts after this many ticks on time, since then the workers get their turns too.
-#: In a busy process it counts after this many in which no job finished: a job needs about ten.
+_LATE = 0.004
+#: The clock counts after this many ticks, if all were on time. In a busy process it counts only
+#: after this many in which no job finished: a job needs about ten turns of the GIL.
 _CALM_TICKS, _IDLE_TICKS = 3, 60
+#: Each read hands the GIL over, and busy threads keep it for the switch interval. So a call that
+#: meets them shortens the interval to this for as long as it makes progress.
+_SHORT_TURN = 0.0001
 
 
 class _Awaitable(Generic[T]):
@@ -70,31 +78,57 @@ class Pacer:
     """One call's waits: how long each may be, and what their lengths say about the disk."""
 
     def __init__(self) -> None:
-        self._calm = self._idle = self._finished = 0
-        self._pause = self._began = 0.0
+        self._ticks = self._idle = self._stalled = self._finished = 0
+        self._pause, self._began, self._computed = _TICK, 0.0, 0.0
+        self._was_late = False
+        #: The host's switch interval, while ours is in force.
+        self._interval = 0.0
 
     def before(self, wanted: Job[Any] | list[Job[Any]]) -> float:
         """Start what is `wanted`. Gives the seconds to wait for a worker's wake-up call."""
         jobs = wanted if isinstance(wanted, list) else [wanted]
-        self._finished = pool.finished
+        self._finished, self._began, self._computed = pool.finished, monotonic(), process_time()
         for job in jobs:
             if not job.awaited:
                 pool.hurry(job)
-        self._pause = min(_TICK * (1 + min(self._idle, self._calm)), _LONGEST_TICK)
-        self._began = monotonic()
         return 0 if any(job.done for job in jobs) else self._pause
 
     def after(self, woken: bool) -> bool:
         """Whether the clock can be trusted: waiting for the GIL is not a silent disk."""
-        progress = pool.finished - self._finished
+        progress, seconds = pool.finished - self._finished, monotonic() - self._began
+        is_computing = process_time() - self._computed > seconds / 2
         self._idle = 0 if progress else self._idle + 1
-        if monotonic() - self._began > self._pause + _LATE:
-            self._calm = 0
-        elif not woken:
-            self._calm += 1
-        if not woken and progress <= _FEW_JOBS:
+        if self._idle >= _IDLE_TICKS:
+            self.close()
+        elif seconds > self._pause + _LATE and is_computing:
+            self._was_late = True
+            self._shorten_turns()
+        if not woken:
+            self._tick(progress, is_computing)
+        return self._idle >= _IDLE_TICKS or (self._ticks >= _CALM_TICKS and not self._was_late)
+
+    def _tick(self, progress: int, is_computing: bool) -> None:
+        self._ticks += 1
+        self._stalled = self._stalled + 1 if progress <= _FEW_JOBS else 0
+        if self._stalled >= (_STALLED_TICKS if is_computing else 1):
             pool.widen()
-        return self._calm >= _CALM_TICKS or self._idle >= _IDLE_TICKS
+        else:
+            pool.reinforce()
+        if self._idle >= _IDLE_TICKS:
+            self._pause = _LONGEST_TICK
+        else:
+            self._pause = _EASY_TICK if is_computing and not self._stalled else _TICK
+
+    def _shorten_turns(self) -> None:
+        if not self._interval and (theirs := sys.getswitchinterval()) > 2 * _SHORT_TURN:
+            self._interval = theirs
+            sys.setswitchinterval(_SHORT_TURN)
+
+    def close(self) -> None:
+        """Give the host its switch interval back, unless it has set another meanwhile."""
+        if self._interval and sys.getswitchinterval() < 2 * _SHORT_TURN:
+            sys.setswitchinterval(self._interval)
+        self._interval = 0.0
 
 
 def within(deadline: float, work: Awaitable[T]) -> Awaitable[T]:

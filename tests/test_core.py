@@ -28,6 +28,11 @@ def gate():
         time.sleep(0.001)
 
 
+def prepared(cache):
+    run(cache.current().prepare())
+    return cache.current()
+
+
 def test_a_job_runs_once_on_a_worker_for_all_who_wait():
     calls = []
     job = Job(lambda: calls.append(threading.get_ident()) or "value")
@@ -85,13 +90,13 @@ def test_an_io_error_is_a_silence_and_a_shortage_is_waited_out():
 
 def test_the_cache_keeps_a_result_and_forgets_a_failure():
     cache = Cache()
-    good, bad = (cache.current().facts.probe(int, text) for text in ("1", "x"))
+    good, bad = (prepared(cache).facts.probe(int, text) for text in ("1", "x"))
     good.run()
     bad.run()
-    assert cache.current().facts.probe(int, "1") is good
-    assert cache.current().facts.probe(int, "x") is not bad
+    assert prepared(cache).facts.probe(int, "1") is good
+    assert prepared(cache).facts.probe(int, "x") is not bad
     cache.clear()
-    assert cache.current().facts.probe(int, "1") is not good
+    assert prepared(cache).facts.probe(int, "1") is not good
 
 
 def test_callers_that_miss_together_share_one_fresh_view():
@@ -104,7 +109,7 @@ def test_a_stuck_read_is_tried_once_more_and_then_shared(gate):
     cache, attempts = Cache(), set()
     for _ in range(5):
         cache.clear()
-        job = cache.current().facts.probe(gate.wait)
+        job = prepared(cache).facts.probe(gate.wait)
         assert run(briefly(0.02, job)) is None
         pool.suspect_all()
         attempts.add(job)

@@ -126,7 +126,6 @@ def test_waiting_for_the_gil_is_not_a_silent_disk(machine, runtime):
 
         sync.load_all([])
         ap.clear_cache()
-        sys.setswitchinterval(0.001)
         go, over = threading.Event(), []
 
         def spin():
@@ -139,9 +138,9 @@ def test_waiting_for_the_gil_is_not_a_silent_disk(machine, runtime):
         go.set()
         outcome = attempt(lambda: sync.load("cudart", timeout=0.1).path)
         over.append(True)
-        return outcome
+        return outcome, sys.getswitchinterval()
 
-    assert machine.run(load) == runtime
+    assert machine.run(load) == [runtime, 0.005]
 
 
 def test_the_exit_waits_for_a_dlopen_on_a_daemon_thread(machine):

@@ -48,7 +48,7 @@ class Trail:
         self.architecture = architecture
         self.copies: list[tuple[Copy, Flaw | None]] = []
         self.winner: Copy | None = None
-        self.roots_passed: dict[Tier, int] = {}
+        self.last_root: roots.Survey | None = None
 
 
 class Resolver:
@@ -95,16 +95,14 @@ class Resolver:
 
     def notes(self, trails: list[Trail]) -> list[str]:
         """On the folders that could not be searched, of the roots that `trails` came through."""
-        passed: dict[Tier, int] = {}
-        for trail in trails:
-            for tier, count in trail.roots_passed.items():
-                passed[tier] = max(count, passed.get(tier, 0))
-        return [
-            note
-            for tier, count in passed.items()
-            for job in self._surveys[tier][:count]
-            for note in job.value.notes(tier.named_by_user)
-        ]
+        passed: dict[roots.Survey, bool] = {}
+        for trail in {(trail.last_root, *trail.tiers): trail for trail in trails}.values():
+            places = ((job, tier) for tier in trail.tiers for job in self._surveys[tier])
+            for job, tier in places if trail.last_root else ():
+                passed[job.value] = tier.named_by_user
+                if job.value is trail.last_root:
+                    break
+        return [note for survey, named in passed.items() for note in survey.notes(named)]
 
     def check(self, candidate: Candidate) -> Job[Copy]:
         if candidate[2] == "manifest":
@@ -132,9 +130,8 @@ class Resolver:
         row = trail.component
         for tier in trail.tiers:
             jobs = self._surveys[tier] if tier in self._surveys else await self.surveys(tier)
-            for count, job in enumerate(jobs, 1):
-                survey = job.value if job.done and not job.error else await job
-                trail.roots_passed[tier] = count
+            for job in jobs:
+                survey = trail.last_root = job.value if job.done and not job.error else await job
                 for candidate in survey.index.get(row, ()):
                     if self._choice is None and row.package.has_major and CUDART in survey.index:
                         # The runtime beside it will most likely decide the major.

@@ -67,6 +67,8 @@ def _read(
 ) -> list[Contents]:
     """One install, made of (layout, folder) places."""
     parts = each(lambda place: contents(facts, every_kind, *place, source, prefix), places)
+    if len(parts) == 1:
+        return parts
     candidates = [candidate for part in parts for candidate in part.candidates]
     return [Contents(candidates, {k: v for part in parts for k, v in part.folders.items()}, source)]
 

@@ -65,9 +65,9 @@ class Elf:
         words = unpack_from(f"<{len(entries) // 8}Q", entries)
         if _DT_NULL not in (kinds := words[::2]):
             raise malformed("its dynamic section does not end")
-        pairs = list(zip(kinds[: kinds.index(_DT_NULL)], words[1::2]))  # noqa: B905
-        tags = dict(pairs)
-        needed = [value for tag, value in pairs if tag == _DT_NEEDED]
+        kinds = kinds[: kinds.index(_DT_NULL)]
+        tags = dict(zip(kinds, words[1::2]))  # noqa: B905
+        needed = [words[2 * at + 1] for at, tag in enumerate(kinds) if tag == _DT_NEEDED]
         if len(needed) > MAX_NEEDED:
             raise malformed(f"it needs over {MAX_NEEDED} libraries")
         if tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE:

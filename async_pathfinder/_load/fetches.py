@@ -6,7 +6,7 @@ from time import monotonic
 
 from .._jobs import Silence, pool
 from .._waiting import FOREVER, briefly, first_of, within
-from . import loader, prefetch
+from . import prefetch
 from .plan import PATIENCE
 
 TYPE_CHECKING = False
@@ -25,7 +25,7 @@ class Fetches:
         self._facts = facts
         self._store = store
         self._patience = FOREVER if timeout is None else max(timeout, PATIENCE)
-        self._known = {file.identity for file in held} | set(loader.opened)
+        self._known = {file.identity for file in held}
         self._jobs: dict[object, tuple[File, Job[prefetch.Fetched]]] = {}
         #: For each file whose file system stopped answering, the one that showed it.
         self.silent: dict[object, Silence] = {}

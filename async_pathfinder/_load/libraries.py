@@ -107,13 +107,20 @@ class Loading:
     async def _look_at_process(self) -> tuple[tuple[str, ...], list[File]]:
         """What the process holds by now. If others have loaded more, the answers are renewed."""
         session, view = self.session, self.session.view
-        before = await view.process
-        mapped = before if view.born > session.began else await Job(process.mapped_code)
-        paths = process.possibly_ours(mapped)
-        held = await view.facts.study(roots.held_libraries, paths) if paths else []
-        if any(row and f.path not in before and f.identity not in own_copies for row, f in held):
-            await session.use(cache.renew(view))
-        return mapped, [file for _, file in held]
+        newest, mapped, held = view.answers.get("process", (None, (), []))
+        if not (newest and loader.only_ours_since(newest)):
+            newest, before = loader.newest(), await view.process
+            is_fresh = view.born > session.began and not newest
+            mapped = before if is_fresh else await Job(process.mapped_code)
+            paths = process.possibly_ours(mapped)
+            files = await view.facts.study(roots.held_libraries, paths) if paths else []
+            if any(
+                row and f.path not in before and f.identity not in own_copies for row, f in files
+            ):
+                await session.use(cache.renew(view))
+            held = [file for _, file in files]
+            session.view.answers["process"] = newest, mapped, held
+        return mapped, [*held, *loader.files.values()]
 
     async def _open_all(
         self, wanted: list[Step], fetches: Fetches, lessons: list[profiles.Lesson]

@@ -18,12 +18,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .plan import Step
 
-_RTLD_DI_LINKMAP = 2
 _libc = ctypes.CDLL(None) if sys.platform == "linux" else None
 _lock = threads.RLock()
 #: What we have opened, by file identity, and the files by SONAME.
 opened: dict[object, Loaded] = {}
-_files: dict[str, probes.File] = {}
+files: dict[str, probes.File] = {}
 
 
 def _open(path: str, *, shared: bool = False, deepbind: bool = False) -> int:
@@ -53,8 +52,8 @@ def load(step: Step, *, shared: bool) -> Loaded:
     with _lock:
         if file.identity in opened and not shared:
             return opened[file.identity]
-        if name in _files and _files[name].identity != file.identity:
-            raise step.clash(_files[name].path)
+        if name in files and files[name].identity != file.identity:
+            raise step.clash(files[name].path)
         began = perf_counter()
         try:
             for system_library in row.undeclared if sys.platform == "linux" else ():
@@ -68,7 +67,7 @@ def load(step: Step, *, shared: bool) -> Loaded:
             found = own_copies.setdefault(file.identity, step.copy).found()
             details = found.version, found.cuda, seconds
             loaded = Loaded(row.name, file.path, found.source, handle, cdll, *details)
-        _files[name] = file
+        files[name] = file
         return opened.setdefault(file.identity, loaded)
 
 
@@ -81,12 +80,28 @@ def _advice() -> str:
     return "Run `async-pathfinder doctor` to check for mixed installs."
 
 
+def _link_map(handle: int) -> list[int]:
+    """A handle is glibc's and musl's `struct link_map`: base address, name, dynamic, next."""
+    return list((ctypes.c_size_t * 4).from_address(handle))
+
+
 def base_address(handle: int) -> int:
     """Where address 0 of a loaded library lies in this process."""
-    assert _libc
-    link_map = ctypes.POINTER(ctypes.c_size_t)()
-    _libc.dlinfo(ctypes.c_void_p(handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
-    return int(link_map[0])
+    return _link_map(handle)[0]
+
+
+def newest() -> int | None:
+    """The handle of the last library to enter the process, if it is the one that we opened last."""
+    handle = [*opened.values()][-1].handle if opened and _libc else None
+    return handle if handle and not _link_map(handle)[3] else None
+
+
+def only_ours_since(handle: int) -> bool:
+    """Whether we opened all that came after `handle`. That spares reading the process's maps."""
+    ours = {loaded.handle for loaded in [*opened.values()]}
+    while handle in ours:
+        handle = _link_map(handle)[3]
+    return not handle
 
 
 def _wait_for_dlopen() -> None:

@@ -133,7 +133,7 @@ class Planner:
         if rival := next(filter(None, rivals), None):
             raise step.clash(rival.path)
         for path in (file.path + process.DELETED, file.real + process.DELETED):
-            if path in self._mapped and file.identity not in copies.own_copies:
+            if path in self._mapped:
                 raise step.clash(path)
 
     def _row(self, name: str) -> Component | None:
