@@ -18,6 +18,7 @@ from ._errors import (
 )
 from ._model import (
     Device,
+    Diagnosis,
     DriverInfo,
     Explanation,
     Failed,
@@ -33,6 +34,7 @@ from ._model import (
 __version__ = "0.1.0"
 __all__ = [
     "Device",
+    "Diagnosis",
     "DriverError",
     "DriverInfo",
     "Explanation",
@@ -51,12 +53,15 @@ __all__ = [
     "UnknownNameError",
     "Verdict",
     "clear_cache",
+    "doctor",
     "driver_info",
     "explain",
     "find",
     "find_all",
+    "find_for",
     "load",
     "load_all",
+    "load_for",
     "read_manifest",
     "save_manifest",
 ]
@@ -64,12 +69,15 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._verbs import (
+        doctor,
         driver_info,
         explain,
         find,
         find_all,
+        find_for,
         load,
         load_all,
+        load_for,
         read_manifest,
         save_manifest,
     )

@@ -26,6 +26,10 @@ class Package:
     site-packages; any package may also be in the shared `nvidia/cuNN`.
     """
 
+    #: The first CUDA major with a wheel, and whether that is made for Arm only.
+    first_wheel = 11
+    arm_only = False
+
     def __init__(
         self, role: str, wheels: str = "", homes: str = "", conda: str = "", variables: str = ""
     ) -> None:
@@ -61,6 +65,11 @@ class Component:
     per_architecture = False
     #: The first CUDA major with a wheel that holds it.
     first_wheel: int | None = 0
+    #: Whoever requires its wheel does so for another library there.
+    is_secondary = False
+    #: For a row that stands for exactly one file name: that name, and the majors that it allows.
+    file = ""
+    majors = ANY_MAJOR
 
     def __init__(self, name: str, kind: Kind, package: Package, linux: str, windows: str) -> None:
         self.name = name
@@ -68,9 +77,16 @@ class Component:
         self.package = package
         self.linux = linux
         self.windows = windows
+        #: The row that it is a copy of: `cudnn` for `libcudnn.so.8`.
+        self.base = self
+
+    @property
+    def label(self) -> str:
+        """What it was asked for by."""
+        return self.file or self.name
 
     def __repr__(self) -> str:
-        return f"{self.name} ({self.kind})"
+        return f"{self.label} ({self.kind})"
 
 
 def _toolkit(role: str, name: str, conda: str) -> Package:
@@ -97,6 +113,8 @@ _NVTX = _toolkit(CORE, "nvtx", "cuda-nvtx-dev")
 _NVML_DEV = _toolkit(CORE, "nvml-dev", "cuda-nvml-dev")
 _CUDLA = _toolkit(CORE, "cudla", "libcudla")
 _NVVM = Package(CORE, "nvidia-nvvm nvidia-cuda-nvcc", "nvidia/cuda_nvcc", "cuda-nvvm-impl")
+_CRT = Package(CORE, "nvidia-cuda-crt nvidia-cuda-nvcc", "nvidia/cuda_nvcc", "cuda-crt-tools")
+_TILEIRAS = Package(CORE, "nvidia-cuda-tileiras", "", "cuda-tileiras")
 _NVDISASM = Package(CORE, "nvidia-cuda-nvdisasm", "nvidia/cuda_nvcc", "cuda-nvdisasm")
 _CUOBJDUMP = Package(CORE, "nvidia-cuda-cuobjdump", "nvidia/cuda_nvcc", "cuda-cuobjdump")
 _NVPRUNE = Package(CORE, "", "nvidia/cuda_nvcc", "cuda-nvprune")
@@ -111,7 +129,13 @@ _CUSOLVER = _toolkit(TOOLKIT, "cusolver", "libcusolver")
 _CUSPARSE = _toolkit(TOOLKIT, "cusparse", "libcusparse")
 _NPP = _toolkit(TOOLKIT, "npp", "libnpp")
 _NVJPEG = _toolkit(TOOLKIT, "nvjpeg", "libnvjpeg")
-_CUDNN = Package(PRODUCT, "nvidia-cudnn", "nvidia/cudnn", "libcudnn cudnn", "CUDNN_PATH CUDNN_HOME")
+_CUDNN = Package(
+    PRODUCT,
+    "nvidia-cudnn nvidia-cudnn-jit",
+    "nvidia/cudnn nvidia/cudnn_jit",
+    "libcudnn cudnn",
+    "CUDNN_PATH CUDNN_HOME CUDNN_ROOT",
+)
 _NCCL = Package(PRODUCT, "nvidia-nccl", "nvidia/nccl", "nccl", "NCCL_HOME NCCL_ROOT")
 _NVSHMEM = Package(PRODUCT, "nvidia-nvshmem", "nvidia/nvshmem", "libnvshmem3", "NVSHMEM_HOME")
 _CUSPARSELT = Package(
@@ -124,6 +148,10 @@ _CUFFTMP = Package(PRODUCT, "nvidia-cufftmp", "nvidia/cufftmp/cu*", "libcufftmp"
 _CUSOLVERMP = Package(PRODUCT, "nvidia-cusolvermp", "", "libcusolvermp0")
 _LIBMATHDX = Package(PRODUCT, "nvidia-libmathdx", "", "libmathdx0 libmathdx", "MATHDX_ROOT")
 _TENSORRT = Package(PRODUCT, "tensorrt-libs", "tensorrt_libs", "libnvinfer", "TENSORRT_ROOT")
+_NVCOMP = Package(PRODUCT, "nvidia-libnvcomp", "nvidia/libnvcomp", "libnvcomp")
+_NVIMGCODEC = Package(PRODUCT, "nvidia-nvimgcodec", "nvidia/nvimgcodec", "libnvimgcodec0")
+_NVTIFF = Package(PRODUCT, "nvidia-nvtiff", "nvidia/nvtiff", "libnvtiff0 libnvtiff")
+_NVJPEG2K = Package(PRODUCT, "nvidia-nvjpeg2k", "nvidia/nvjpeg2k", "libnvjpeg2k0 libnvjpeg2k")
 _MATHDX = Package(
     PORTABLE, "nvidia-mathdx", "nvidia/mathdx nvidia/mathdx/*", "mathdx", "MATHDX_ROOT"
 )
@@ -135,6 +163,12 @@ _QUANTUM = {
 }
 _NSYS, _NCU = _nsight("systems"), _nsight("compute")
 _DRIVER = Package(DRIVER)
+
+for _package in (_NVJITLINK, _NVFATBIN, _CUFILE, _CUSPARSELT, _CUDSS, _CUBLASMP, _LIBMATHDX):
+    _package.first_wheel = 12
+_QUANTUM["cupauliprop"].first_wheel = _QUANTUM["custabilizer"].first_wheel = 12
+_CUDLA.first_wheel = 13
+_CUDLA.arm_only = _NVPL.arm_only = True
 
 
 def _row(
@@ -148,9 +182,11 @@ def _library(name: str, package: Package, windows: bool = True, **traits: object
     _row("library", name, package, f"lib{name}", name if windows else "", **traits)
 
 
-def _header(name: str, package: Package, file: str = "", windows: bool = True) -> None:
+def _header(
+    name: str, package: Package, file: str = "", windows: bool = True, **traits: object
+) -> None:
     file = file or f"{name}.h"
-    _row("header", name, package, file, file if windows else "")
+    _row("header", name, package, file, file if windows else "", **traits)
 
 
 def _binary(name: str, package: Package, **traits: object) -> None:
@@ -167,6 +203,7 @@ COMPONENTS: dict[tuple[str, str], Component] = {}
 _CUFFT_ABI = {10: range(10, 12), 11: range(12, 13), 12: _since(13)}
 _CUSOLVER_ABI = {10: range(10, 12), 11: range(11, 13), 12: _since(13)}
 _CUSPARSE_ABI = {11: range(11, 12), 12: _since(12)}
+_UNTIL_11, _UNTIL_12 = range(ANY_MAJOR.start, 12), range(ANY_MAJOR.start, 13)
 
 _library("cudart", RUNTIME)
 _library("nvrtc", _NVRTC, parts="nvrtc-builtins")
@@ -175,13 +212,13 @@ _library("nvfatbin", _NVFATBIN)
 _library("nvvm", _NVVM, majors_by_abi={})
 _library("cublasLt", _CUBLAS, may_open=("nvrtc",))
 _library("cublas", _CUBLAS)
-_library("nvblas", _CUBLAS)
+_library("nvblas", _CUBLAS, is_secondary=True)
 _library("cufft", _CUFFT, majors_by_abi=_CUFFT_ABI, may_open=("nvJitLink", "nvrtc"))
-_library("cufftw", _CUFFT, majors_by_abi=_CUFFT_ABI)
+_library("cufftw", _CUFFT, majors_by_abi=_CUFFT_ABI, is_secondary=True)
 _library("curand", _CURAND, majors_by_abi={})
 _library("cusparse", _CUSPARSE, majors_by_abi=_CUSPARSE_ABI, opens=("nvJitLink",))
 _library("cusolver", _CUSOLVER, majors_by_abi=_CUSOLVER_ABI)
-_library("cusolverMg", _CUSOLVER, majors_by_abi=_CUSOLVER_ABI)
+_library("cusolverMg", _CUSOLVER, majors_by_abi=_CUSOLVER_ABI, is_secondary=True)
 for _name in ("c", "ial", "icc", "idei", "if", "ig", "im", "ist", "isu", "itc", "s"):
     _library(f"npp{_name}", _NPP)
 _library("nvjpeg", _NVJPEG)
@@ -189,25 +226,40 @@ _library("cufile", _CUFILE, windows=False, majors_by_abi={}, undeclared=("librt.
 # Its constructor also crashes when it runs in a greenlet.
 _library("cupti", _CUPTI, only_by_name="it is a profiler")
 _library("cudla", _CUDLA, majors_by_abi={})
-_library("cudnn", _CUDNN, opens=("cublasLt", "nvrtc"), parts="cudnn_")
+_library(
+    "cudnn",
+    _CUDNN,
+    opens=("cublasLt", "nvrtc"),
+    parts="cudnn_",
+    majors_by_abi={7: _UNTIL_11, 8: _UNTIL_12},
+)
 _library("nccl", _NCCL, windows=False)
 _library("nvshmem_host", _NVSHMEM, windows=False)
 _library("cusparseLt", _CUSPARSELT, may_open=("nvrtc",))
 _library("cudss", _CUDSS, opens=("nvrtc",))
 _library("mathdx", _LIBMATHDX, opens=("nvrtc",))
-_library("cutensor", _CUTENSOR, may_open=("nvrtc",))
-_library("cutensorMg", _CUTENSOR)
-_library("cutensorMp", _CUTENSOR, windows=False)
+_library("cutensor", _CUTENSOR, may_open=("nvrtc",), majors_by_abi={1: _UNTIL_12})
+_library("cutensorMg", _CUTENSOR, is_secondary=True)
+_library("cutensorMp", _CUTENSOR, windows=False, is_secondary=True)
 _library("cublasmp", _CUBLASMP, windows=False)
 _library("cufftMp", _CUFFTMP, windows=False, opens=("nvshmem_host",), deepbind=True)
 _library("cusolverMp", _CUSOLVERMP, windows=False)
 for _name, _package in _QUANTUM.items():
     _library(_name, _package, windows=False)
 _library("nvpl_fftw", _NVPL, windows=False)
-_library("nvinfer", _TENSORRT)
+for _name in ("nvinfer", "nvinfer_plugin", "nvonnxparser"):
+    _library(_name, _TENSORRT, majors_by_abi={7: _UNTIL_11, 8: _UNTIL_12})
+_library("nvcomp", _NVCOMP)
+_library("nvimgcodec", _NVIMGCODEC)
+_library("nvtiff", _NVTIFF)
+_library("nvjpeg2k", _NVJPEG2K)
 _row("library", "cuda", _DRIVER, "libcuda", "nvcuda")
 _row("library", "nvml", _DRIVER, "libnvidia-ml", "nvml")
 _library("nvcudla", _DRIVER, windows=False)
+_VIDEO = "only video codecs use it"
+_library("nvcuvid", _DRIVER, only_by_name=_VIDEO)
+_row("library", "nvenc", _DRIVER, "libnvidia-encode", "nvEncodeAPI", only_by_name=_VIDEO)
+_row("library", "nvof", _DRIVER, "libnvidia-opticalflow", "nvofapi", only_by_name=_VIDEO)
 
 _header("cudart", RUNTIME, "cuda_runtime.h")
 _header("cccl", _CCCL, "cuda/std/version")
@@ -215,6 +267,7 @@ _header("nvrtc", _NVRTC)
 _header("nvjitlink", _NVJITLINK, "nvJitLink.h")
 _header("nvfatbin", _NVFATBIN, "nvFatbin.h")
 _header("nvcc", _NVCC, "fatbinary_section.h")
+_header("crt", _CRT, "crt/host_config.h")
 _header("nvvm", _NVVM)
 _header("profiler", _PROFILER, "cuda_profiler_api.h")
 _header("cupti", _CUPTI)
@@ -235,6 +288,13 @@ _header("nvshmem", _NVSHMEM, windows=False)
 _header("cusparseLt", _CUSPARSELT)
 _header("cusolverMp", _CUSOLVERMP, windows=False)
 _header("cutensor", _CUTENSOR)
+_header("cudss", _CUDSS)
+_header("nvinfer", _TENSORRT, "NvInfer.h", first_wheel=None)
+_header("nvonnxparser", _TENSORRT, "NvOnnxParser.h", first_wheel=None)
+_header("nvcomp", _NVCOMP)
+_header("nvimgcodec", _NVIMGCODEC)
+_header("nvtiff", _NVTIFF)
+_header("nvjpeg2k", _NVJPEG2K)
 _header("mathdx", _LIBMATHDX, "libmathdx.h")
 _header("cutlass", _CUTLASS, "cutlass/cutlass.h")
 _header("cute", _CUTLASS, "cute/tensor.hpp")
@@ -257,6 +317,7 @@ for _name in ("nvlink", "fatbinary", "bin2c"):
     _binary(_name, _NVCC, first_wheel=13)
 _binary("nvdisasm", _NVDISASM, first_wheel=13)
 _binary("cuobjdump", _CUOBJDUMP, first_wheel=13)
+_binary("tileiras", _TILEIRAS, first_wheel=13)
 _binary("nvprune", _NVPRUNE)
 _binary("cuda-gdb", _GDB)
 _binary("cuda-gdbserver", _GDB)
@@ -274,3 +335,9 @@ def library(name: str) -> Component:
 
 CUDART = library("cudart")
 LIBCUDA = library("cuda")
+LIBRARIES = [row for row in COMPONENTS.values() if row.kind == "library"]
+#: What people call a library, where that is not its name.
+ALIASES = {"tensorrt": "nvinfer", "nvdec": "nvcuvid", "nvidia-encode": "nvenc", "nvidia-ml": "nvml"}
+#: The package of a file that no row knows. It may be in any product's place.
+UNLISTED = Package(PRODUCT)
+UNLISTED.variables = tuple(dict.fromkeys(v for row in LIBRARIES for v in row.package.variables))

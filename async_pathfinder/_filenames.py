@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import _versions as versions
-from ._catalog import COMPONENTS, DRIVER, Component
+from ._catalog import COMPONENTS, DRIVER, LIBRARIES, Component
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,10 +11,9 @@ if TYPE_CHECKING:
 
     from ._versions import Version
 
-_LIBRARIES = [row for row in COMPONENTS.values() if row.kind == "library"]
 _OTHERS = [row for row in COMPONENTS.values() if row.kind != "library"]
-_BY_LINUX_STEM = {row.linux: row for row in _LIBRARIES}
-_BY_WINDOWS_STEM = {row.windows.lower(): row for row in _LIBRARIES if row.windows}
+_BY_LINUX_STEM = {row.linux: row for row in LIBRARIES}
+_BY_WINDOWS_STEM = {row.windows.lower(): row for row in LIBRARIES if row.windows}
 _BY_LINUX_NAME = {row.linux.partition("/")[0]: row for row in _OTHERS}
 _BY_WINDOWS_NAME = {
     row.windows.lower().partition("/")[0].replace(".exe", ending): row
@@ -55,7 +54,7 @@ def identify_library(name: str, windows: bool) -> tuple[Component, Version] | No
     known = _identified.get((name, windows))
     if not known and (split := split_library(name, windows)):
         row = (_BY_WINDOWS_STEM if windows else _BY_LINUX_STEM).get(split[0])
-        known = row and _identified.setdefault((name, windows), (row, split[1]))
+        known = _identified.setdefault((name, windows), (row, split[1])) if row else None
     return known
 
 
@@ -66,7 +65,7 @@ def _abi(numbers: Version, windows: bool) -> int:
 
 def majors_of(library: Component, numbers: Version, windows: bool) -> range:
     """The CUDA majors that the numbers in a library's name leave open."""
-    if not numbers or not library.package.in_toolkit:
+    if not numbers or not (library.package.in_toolkit or library.majors_by_abi):
         return versions.ANY_MAJOR
     abi = _abi(numbers, windows)
     if library.majors_by_abi is not None:
@@ -112,9 +111,17 @@ def recognise(names: Collection[str], windows: bool) -> list[tuple[Component, st
     return [(row, name) for _, name, row in sorted(ranked)]
 
 
+def is_file_of(row: Component, path: str, windows: bool) -> bool:
+    """Whether a RECORD's `path` is the file that `row` stands for."""
+    if row.kind == "library" and not row.file:
+        known = identify_library(path.rpartition("/")[2], windows)
+        return bool(known and known[0] is row)
+    return f"/{path.lower()}".endswith("/" + (row.windows if windows else row.linux).lower())
+
+
 def describe(component: Component, windows: bool) -> str:
     """The file that a search for `component` looks for; empty where it does not ship."""
     name = component.windows if windows else component.linux
-    if name and component.kind == "library":
+    if name and component.kind == "library" and not component.file:
         return f"{name}*.dll" if windows else f"{name}.so*"
     return name

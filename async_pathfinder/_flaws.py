@@ -13,6 +13,8 @@ DAMAGED = "damaged"
 UNFIT = "unfit"
 STUB = "stub"
 OTHER_CUDA = "other CUDA"
+#: The right library, in another version than the file name that was asked for.
+OTHER_ABI = "other ABI"
 OTHER_ARCHITECTURE = "other architecture"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from . import _hints as hints
+from ._catalog import ALIASES, COMPONENTS
 from ._errors import PathfinderError, printable
 from ._record import Record
 
@@ -37,8 +38,11 @@ class Found(Record):
         return self.path
 
     def _is_called(self, name: str) -> bool:
-        file = self.path.replace("\\", "/").rpartition("/")[2]
-        return name.strip().lower() in (self.name.lower(), self.kind != "header" and file.lower())
+        name, file = name.strip().lower(), self.path.replace("\\", "/").rpartition("/")[2].lower()
+        if self.kind == "header" and (row := COMPONENTS.get((self.kind, self.name.lower()))):
+            file = row.linux.lower()
+        is_soname = ".so." in name and file.startswith(f"{name}.")
+        return is_soname or ALIASES.get(name, name) in (self.name.lower(), file)
 
 
 class Missing(Record):
@@ -51,7 +55,7 @@ class Missing(Record):
 
 
 class Report(Record):
-    """The answer of `find_all`, and a collection of what it found."""
+    """The answer of `find_all` and `find_for`, and a collection of what it found."""
 
     found: tuple[Found, ...]
     missing: tuple[Missing, ...] = ()
@@ -60,8 +64,9 @@ class Report(Record):
 
     def get(self, name: str, kind: hints.Kind = "library") -> Found | None:
         """The component with that name or file name, in any letter case, if it was found."""
-        kind = known_kind(kind)
-        return next((one for one in self.found if one.kind == kind and one._is_called(name)), None)
+        # A file name tells its own kind.
+        kinds = (known_kind(kind), *(KINDS if "." in name else ()))
+        return next((one for one in self.found if one.kind in kinds and one._is_called(name)), None)
 
     def __len__(self) -> int:
         return len(self.found)
@@ -179,7 +184,7 @@ class DriverInfo(Record):
 
 
 class LoadReport(Record):
-    """The answer of `load_all`. `driver` is filled by `init_driver=True`."""
+    """The answer of `load_all` and `load_for`. `driver` is filled by `init_driver=True`."""
 
     loaded: tuple[Loaded, ...]
     failed: tuple[Failed, ...]
@@ -205,3 +210,32 @@ class LoadReport(Record):
                 *(f"note: {printable(note)}" for note in self.notes),
             ]
         )
+
+
+class Diagnosis(Record):
+    """The answer of `doctor`. `conflicts` will fail; `notes` may, or may well be intended."""
+
+    conflicts: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    driver: DriverInfo | None = None
+    driver_summary: str = "not examined"
+    #: One line for each package that uses CUDA.
+    packages: tuple[str, ...] = ()
+    report: Report = Report(())
+    shadowed: tuple[Verdict, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.conflicts
+
+    def to_dict(self) -> dict[str, hints.Any]:
+        return {"ok": self.ok} | super().to_dict()
+
+    def __str__(self) -> str:
+        count = len(self.conflicts)
+        lines = [f"{count} conflict{'s' * (count > 1)}:" if count else "No conflicts."]
+        lines += [f"  - {conflict}" for conflict in self.conflicts]
+        for title, entries in (("notes", self.notes), ("packages", self.packages)):
+            if entries:
+                lines += ["", f"{title}:", *(f"  - {entry}" for entry in entries)]
+        return "\n".join(map(printable, [*lines, "", f"driver: {self.driver_summary}"]))

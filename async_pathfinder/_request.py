@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from . import _versions as versions
-from ._catalog import COMPONENTS, Component
+from ._catalog import ALIASES, COMPONENTS, Component
 from ._errors import UnknownNameError
 from ._model import KINDS, known_kind
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from typing import NoReturn
 
-    from ._types import Cuda
+    from ._types import Cuda, Targets
     from ._versions import Version
 
 DEFAULT_TIMEOUT = 10.0
@@ -87,7 +89,7 @@ def deadline(timeout: float | None) -> float:
 
 
 def components(names: Iterable[str] | None, kind: str | None) -> list[Component]:
-    """The catalog rows with those names, of one kind or of every kind that has the name."""
+    """The rows with those names, of one kind or of every kind. A file name has its own kind."""
     kinds = KINDS if kind is None else (known_kind(kind),)
     if names is None:
         return [row for row in COMPONENTS.values() if row.kind in kinds]
@@ -97,16 +99,42 @@ def components(names: Iterable[str] | None, kind: str | None) -> list[Component]
     for name in names:
         if not isinstance(name, str):
             raise ValueError(f"a name must be a string; got {name!r}")
-        keys = [(one, name.strip().lower()) for one in kinds]
-        rows += [COMPONENTS[key] for key in keys if key in COMPONENTS] or _unknown(name, kinds)
+        word = name.strip().lower()
+        keys = [(one, ALIASES.get(word, word)) for one in kinds]
+        rows += [COMPONENTS[key] for key in keys if key in COMPONENTS] or [_file(name, kinds)]
     return list(dict.fromkeys(rows))
+
+
+def libraries(names: Iterable[str] | None) -> list[Component]:
+    rows = components(names, "library")
+    if other := next((row for row in rows if row.kind != "library"), None):
+        raise UnknownNameError(f"{other} cannot be loaded: it is no shared library.")
+    return rows
+
+
+def targets(given: Targets) -> tuple[str, ...]:
+    """Names and paths of packages and binaries, as a tuple."""
+    many = given if hasattr(given, "__iter__") and not isinstance(given, str | bytes) else [given]
+    names = [os.fspath(one) if isinstance(one, os.PathLike) else one for one in many]
+    if not names or not all(isinstance(n, str) and n.strip() and "\0" not in n for n in names):
+        raise ValueError(
+            f"a target must be a package's name or a binary's path, or a list; got {given!r}"
+        )
+    return tuple(dict.fromkeys(str(name).strip() for name in names))
 
 
 def component(name: str, kind: str) -> Component:
     return components([name], kind or "")[0]
 
 
-def _unknown(name: str, kinds: tuple[str, ...]) -> list[Component]:
+def _file(name: str, kinds: tuple[str, ...]) -> Component:
+    from ._file_rows import row_for
+
+    # An error message has quotes or a colon around the name.
+    return row_for(name.strip().strip("\"'`<>:,")) or _refuse(name, kinds)
+
+
+def _refuse(name: str, kinds: tuple[str, ...]) -> NoReturn:
     import difflib
 
     wanted = name.strip().lower()[:100]
@@ -120,7 +148,7 @@ def _unknown(name: str, kinds: tuple[str, ...]) -> list[Component]:
         lines.append(f"Nearest known names: {', '.join(known[key] for key in near)}.")
     else:
         lines.append(f"Known names: {', '.join(known.values())}.")
-    raise UnknownNameError(*lines)
+    raise UnknownNameError(*lines, "A file name, such as libcublas.so.12, works too.")
 
 
 def architecture(sm_arch: str | int | None, row: Component) -> str | None:

@@ -8,7 +8,7 @@ from ._choose import messages
 from ._choose.resolver import Resolver
 from ._disk import process
 from ._disk.order import SearchOrder
-from ._errors import ManifestError, NotFoundError, SearchTimeoutError
+from ._errors import ManifestError, NotFoundError, SearchTimeoutError, UnknownNameError
 from ._jobs import Silence, pool
 from ._model import Missing
 from ._platforms import PLATFORMS, host_name
@@ -59,7 +59,7 @@ class Session:
         try:
             await self.use(cache.current())
             return await search()
-        except (NotFoundError, ManifestError, ValueError):
+        except (NotFoundError, ManifestError, UnknownNameError, ValueError):
             if self.view.born > self.began or not afresh:
                 raise
         stale = self.view
@@ -110,10 +110,10 @@ class Session:
         for row, result in zip(rows, results, strict=True):
             if isinstance(result, Silence):
                 if required:
-                    raise self.timed_out(f"the {row.kind} {row.name}", result)
+                    raise self.timed_out(f"the {row.kind} {row.label}", result)
                 missing.append(Missing(row.name, row.kind, self.lateness(result), True))
             elif not result.winner:
-                overridden = row in resolver.order.overrides
+                overridden = row.base in resolver.order.overrides
                 if required or overridden:
                     major = await self.major() if row.package.has_major and not overridden else None
                     raise messages.not_found(resolver, result, major)

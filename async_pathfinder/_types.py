@@ -23,6 +23,7 @@ Source: TypeAlias = Literal[
     "loaded",
     "manifest",
     "bundled",
+    "RPATH",
     "wheel",
     "conda",
     "CUDA_PATH",

@@ -9,7 +9,7 @@ from anyio.lowlevel import checkpoint
 from . import _hints as hints
 from ._cache import cache
 from ._find import finding
-from ._model import DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
+from ._model import Diagnosis, DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
 from ._request import DEFAULT_TIMEOUT
 from ._tasks import run, run_once
 
@@ -84,6 +84,41 @@ async def load_all(
     if progress:
         return await run(steps(timeout))
     return await run_once(("load_all", cache.epoch, names, cuda, init_driver), timeout, steps)
+
+
+async def find_for(
+    target: hints.Targets, *, cuda: hints.Cuda = None, timeout: float | None = DEFAULT_TIMEOUT
+) -> Report:
+    """What a package or a binary needs, at the CUDA major that it needs. It loads nothing."""
+    from ._find.for_targets import find_for
+
+    return await run(find_for(target, cuda, timeout))
+
+
+async def load_for(
+    target: hints.Targets,
+    *,
+    cuda: hints.Cuda = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    init_driver: bool = False,
+    progress: hints.Callable[[Progress], object] | None = None,
+) -> LoadReport:
+    """Load what `find_for` finds. Raises NotFoundError if none of the target can be served."""
+    from ._load.for_targets import load_for
+
+    return await run(load_for(target, cuda, timeout, init_driver, progress))
+
+
+async def doctor(
+    target: hints.Targets | None = None,
+    *,
+    cuda: hints.Cuda = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> Diagnosis:
+    """What will fail for every installed package, or for `target`, and why. This runs cuInit."""
+    from ._doctor.examination import doctor
+
+    return await run(doctor(target, cuda, timeout))
 
 
 async def driver_info(

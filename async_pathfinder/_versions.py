@@ -9,6 +9,8 @@ NEWEST_KNOWN_MAJOR = 13
 ANY_MAJOR = range(9, 100)
 #: The first driver branch of each CUDA major.
 _FIRST_DRIVER = {11: 450, 12: 525, 13: 580}
+#: The oldest compute capability of each.
+_FIRST_DEVICE = {11: (3, 5), 12: (5, 0), 13: (7, 5)}
 
 
 def parse(text: str | None) -> Version:
@@ -46,6 +48,10 @@ def first_driver(major: int) -> int:
     return max((first for known, first in _FIRST_DRIVER.items() if known <= major), default=0)
 
 
+def runs_on(major: int, capability: Version) -> bool:
+    return all(capability >= first for known, first in _FIRST_DEVICE.items() if known <= major)
+
+
 def driver_can_run(driver_version: str | None, major: int) -> bool:
     branch = parse(driver_version)
     return not branch or branch[0] >= first_driver(major)
@@ -55,5 +61,5 @@ def driver_too_old(driver: str, major: int) -> str:
     return (
         f"the driver ({driver}) is too old for CUDA {major}, which needs {first_driver(major)} or "
         f"newer: CUDA calls fail with error 35. Upgrade the driver, or install an older CUDA and "
-        f"choose it with cuda= or ASYNC_PATHFINDER_CUDA"
+        f"choose it with ASYNC_PATHFINDER_CUDA"
     )

@@ -6,7 +6,7 @@ from . import _hints as hints
 from ._cache import cache
 from ._cache import clear_cache as clear_cache
 from ._find import finding
-from ._model import DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
+from ._model import Diagnosis, DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
 from ._request import DEFAULT_TIMEOUT
 from ._run import run
 
@@ -71,6 +71,41 @@ def load_all(
     from ._load.warmup import load_all
 
     return run(load_all(names, cuda, timeout, init_driver, progress))
+
+
+def find_for(
+    target: hints.Targets, *, cuda: hints.Cuda = None, timeout: float | None = DEFAULT_TIMEOUT
+) -> Report:
+    """What a package or a binary needs, at the CUDA major that it needs. It loads nothing."""
+    from ._find.for_targets import find_for
+
+    return run(find_for(target, cuda, timeout))
+
+
+def load_for(
+    target: hints.Targets,
+    *,
+    cuda: hints.Cuda = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    init_driver: bool = False,
+    progress: hints.Callable[[Progress], object] | None = None,
+) -> LoadReport:
+    """Load what `find_for` finds. Raises NotFoundError if none of the target can be served."""
+    from ._load.for_targets import load_for
+
+    return run(load_for(target, cuda, timeout, init_driver, progress))
+
+
+def doctor(
+    target: hints.Targets | None = None,
+    *,
+    cuda: hints.Cuda = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> Diagnosis:
+    """What will fail for every installed package, or for `target`, and why. This runs cuInit."""
+    from ._doctor.examination import doctor
+
+    return run(doctor(target, cuda, timeout))
 
 
 def driver_info(*, cuda: hints.Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> DriverInfo:

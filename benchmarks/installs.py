@@ -38,6 +38,18 @@ WHEELS = {
     "mathdx": [["--no-deps", "nvidia-mathdx"]],
     "bindings": [["--no-deps", "cuda-bindings==13.*"]],
     "clients": [["torch", "cupy-cuda13x", "nvmath-python[cu13]"]],
+    "jax": [["jax[cuda12]", "nvidia-cuda-runtime", "nvidia-cusparse"]],
+    "ctranslate2": [
+        ["ctranslate2==4.6.0", "setuptools<81", "nvidia-cudnn-cu12", "nvidia-cublas-cu12"]
+    ],
+    "onnxruntime": [["onnxruntime-gpu", "onnx"]],
+    "cuquantum": [["cuquantum-cu13", "nvidia-cuda-runtime"]],
+    "xgboost": [["xgboost"]],
+    "faiss": [["faiss-gpu-cu12"]],
+    "peer-clients": [
+        ["cuda-bindings==13.*", "cuda-core", "cupy-cuda13x", "nvmath-python", "numba-cuda"]
+    ],
+    "build": [["cuda-toolkit[cudart,nvcc,cccl,cublas]==13.*", "nvidia-cudnn-cu13"]],
     "windows-cu13": [[*_WINDOWS, *(f"{name}==13.*" for name in _SMALL)]],
     "windows-cu12": [[*_WINDOWS, *(f"{name}-cu12" for name in _SMALL)]],
     "windows-tools": [
@@ -45,6 +57,16 @@ WHEELS = {
     ],
     "arm": [[*_ARM, *(f"{name}==13.*" for name in _SMALL[:2]), *_DEPENDENCIES]],
 }
+_FOR_ONE_PYTHON = (
+    "bindings",
+    "clients",
+    "jax",
+    "ctranslate2",
+    "onnxruntime",
+    "xgboost",
+    "faiss",
+    "peer-clients",
+)
 _CONDA_CUDA = "cuda-cudart cuda-cudart-dev cuda-nvrtc libnvjitlink cuda-nvcc-tools cuda-nvvm-impl"
 CONDA = {
     "conda12": f"cuda-version=12 {_CONDA_CUDA} cuda-cccl cuda-driver-dev libcublas",
@@ -69,7 +91,7 @@ def require(program: str) -> str:
 
 def fetch(name: str) -> Path:
     """The folder of the install `name`: a site-packages, or a conda prefix."""
-    compiled = name in ("bindings", "clients")
+    compiled = name in _FOR_ONE_PYTHON
     folder = CACHE / (f"{name}-{sysconfig.get_config_var('SOABI')}" if compiled else name)
     finished = folder.with_name(f"{folder.name}.done")
     if finished.exists():

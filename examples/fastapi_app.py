@@ -1,6 +1,10 @@
-"""CUDA warms up while the server already answers. Run: uvicorn examples.fastapi_app:app"""
+"""CUDA warms up for one package while the server already answers.
+
+Run: PACKAGE=onnxruntime uvicorn examples.fastapi_app:app
+"""
 
 import asyncio
+import os
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
@@ -8,16 +12,17 @@ from fastapi.responses import JSONResponse
 
 import async_pathfinder as ap
 
+PACKAGE = os.environ.get("PACKAGE", "torch")
 state = {"ready": False, "done": 0, "total": None, "errors": []}
 
 
 async def warm_up() -> None:
     try:
-        result = await ap.load_all(
-            progress=lambda step: state.update(done=step.done, total=step.total)
+        result = await ap.load_for(
+            PACKAGE, progress=lambda step: state.update(done=step.done, total=step.total)
         )
         state["errors"] = [str(failure.error) for failure in result.failed]
-        state["ready"] = bool(result.loaded) and not result.failed
+        state["ready"] = not result.failed
     except ap.PathfinderError as error:
         state["errors"] = [str(error)]
 

@@ -42,6 +42,16 @@ def build(soname, needs=(), code="", flags=()):
     return output
 
 
+def search_path(folders, tag="RPATH"):
+    """The linker's flags for a DT_RPATH or a DT_RUNPATH."""
+    return [f"-Wl,--{'disable' if tag == 'RPATH' else 'enable'}-new-dtags,-rpath,{folders}"]
+
+
+def holding(*names):
+    """C code that holds library names, as for a later dlopen."""
+    return "const char *names[] = {" + ", ".join(f'"{name}"' for name in names) + "};"
+
+
 @functools.cache
 def without_wheels(folder):
     """`folder`, or a view of it without NVIDIA's wheels, so that they cannot answer a test."""
@@ -66,7 +76,9 @@ class Machine:
         self._patch = monkeypatch
         self._python_path = [str(REPOSITORY), *map(without_wheels, filter(None, sys.path))]
         for name in list(os.environ):
-            if name.startswith(("CUD", "CONDA", "ASYNC_PATH", "LD_", "NCCL", "NVSHMEM", "XDG_")):
+            if name.startswith(
+                ("CUD", "CONDA", "ASYNC_PATH", "LD_", "NCCL", "NVSHMEM", "NVHPC", "XDG_")
+            ):
                 monkeypatch.delenv(name)
         tools = folder / "tools"
         tools.mkdir()
@@ -130,6 +142,20 @@ class Machine:
         record = "".join(f"{f},,{os.path.getsize(p)}\n" for f, p in zip(files, paths, strict=True))
         self.file(site / f"{name.replace('-', '_')}-{version}.dist-info/RECORD", record)
         return paths[0]
+
+    def package(self, name, binaries, requires=(), version="1.0", site=None):
+        """Install a package that uses CUDA. `binaries` has the arguments of `library` by path."""
+        site = site or self.site
+        paths = [self.library(site / path, **how) for path, how in binaries.items()]
+        top = next(iter(binaries), name.replace("-", "_")).partition("/")[0]
+        self.file(site / top / "__init__.py", "raise SystemExit('imported')")
+        metadata = site / f"{name.replace('-', '_')}-{version}.dist-info"
+        self.file(
+            metadata / "RECORD", "".join(f"{f},,\n" for f in [f"{top}/__init__.py", *binaries])
+        )
+        lines = [f"Name: {name}", *(f"Requires-Dist: {one}" for one in requires)]
+        self.file(metadata / "METADATA", "\n".join(lines) + "\n\nRequires-Dist: nvidia-npp-cu11\n")
+        return paths[0] if paths else None
 
     def runtime(self, major, version=None, site=None):
         version = version or f"{major}.4.1"

@@ -23,7 +23,7 @@ def read_profiles(data):
 
 READERS = {
     "elf": read_elf,
-    "pe": lambda data: pe.linkage(source(data), 0x8664),
+    "pe": lambda data: pe.Pe(source(data), 0x8664).linkage(),
     "ld_cache": lambda data: ld_cache.entries(data, 62),
     "profiles": read_profiles,
     "manifest": manifest.decode,

@@ -21,6 +21,9 @@ VERBS = [
     "load",
     "load_all",
     "driver_info",
+    "find_for",
+    "load_for",
+    "doctor",
     "save_manifest",
     "read_manifest",
 ]
@@ -141,7 +144,7 @@ def test_malformed_arguments(machine, arguments):
 
 
 @pytest.mark.parametrize(
-    ("name", "hint"), [("cublass", "cublas"), ("libnvrtc.so.12", "nvrtc"), ("cutlass", "'header'")]
+    ("name", "hint"), [("cublass", "cublas"), ("libnvrtc", "nvrtc"), ("cutlass", "'header'")]
 )
 def test_an_unknown_name_gets_a_hint(name, hint):
     with pytest.raises(ap.UnknownNameError, match=f"\n.*{hint}"):

@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from async_pathfinder._catalog import COMPONENTS
+
 
 def test_list_is_an_aligned_table(machine):
     runtime = machine.runtime(12)
@@ -13,7 +15,7 @@ def test_list_is_an_aligned_table(machine):
     assert header.split() == ["name", "kind", "version", "source", "path"]
     assert library.split() == ["cudart", "library", "12.4.1", "wheel", runtime]
     assert header.index("path") == library.index("/") == headers.index("/")
-    assert (count, result.returncode) == ("CUDA 12: 2 found, 108 absent", 0)
+    assert (count, result.returncode) == (f"CUDA 12: 2 found, {len(COMPONENTS) - 2} absent", 0)
     assert json.loads(machine.command("--json").stdout)["found"][0]["path"] == runtime
 
 

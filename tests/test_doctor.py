@@ -3,7 +3,11 @@ import os
 
 import pytest
 
+import async_pathfinder as ap
 from async_pathfinder import sync
+
+from .machine import holding, search_path
+from .test_driver import ONE_DEVICE
 
 JITLINK, CUSPARSE = (
     "nvidia/nvjitlink/lib/libnvJitLink.so.12",
@@ -96,6 +100,99 @@ def damaged_library(machine):
     return path, "cut short", "Install it again"
 
 
+def package_for_another_major(machine):
+    machine.package("engine", {"engine/_C.so": {"needs": ["libcudart.so.12"]}})
+    return "engine", "libcudart.so.12", machine.runtime(13), "pip install nvidia-cuda-runtime-cu12"
+
+
+def folder_without_metadata_for_another_abi(machine):
+    machine.runtime(12)
+    machine.library("site/engine/_C.so", needs=["libcudart.so.12", "libcudnn.so.8"])
+    nine = machine.wheel("nvidia-cudnn-cu12", "9.1.0", "nvidia/cudnn/lib/libcudnn.so.9")
+    return "engine", "libcudnn.so.8", nine, '"nvidia-cudnn-cu12==8.*"'
+
+
+def plugin_whose_name_tells_another_major(machine):
+    machine.runtime(13)
+    machine.package("acme-cuda12-plugin", {}, ['nvidia-cuda-runtime-cu12; extra == "with-cuda"'])
+    return "acme-cuda12-plugin", "CUDA 12", "pip install nvidia-cuda-runtime-cu12"
+
+
+def required_library_absent(machine):
+    machine.runtime(12)
+    binaries = {"big/a.so": {"needs": ["libcudart.so.12"]}, "big/b.so": {"needs": ["libnccl.so.2"]}}
+    machine.package("big", binaries, ["nvidia-nccl-cu12"])
+    return "big will fail", "libnccl.so.2", "pip install nvidia-nccl-cu12"
+
+
+def old_cupti_on_the_loaders_path(machine):
+    ours = machine.wheel(
+        "nvidia-cuda-cupti-cu12", "12.9.79", "nvidia/cuda_cupti/lib/libcupti.so.12"
+    )
+    machine.package("engine", {"engine/_C.so": {"needs": ["libcupti.so.12"]}})
+    machine.set(LD_LIBRARY_PATH=machine.root / "old")
+    return ours, machine.versioned("old/libcupti.so.12", "2023.1.1"), "off LD_LIBRARY_PATH"
+
+
+def wheels_that_overwrite_each_other(machine):
+    machine.runtime(13)
+    machine.wheel("nvidia-nccl-cu13", "2.30.7", "nvidia/nccl/lib/libnccl.so.2")
+    machine.wheel(
+        "nvidia-nccl-cu12", "2.32.7", "nvidia/nccl/lib/libnccl.so.2", code="int x[999]={1};"
+    )
+    return "uninstall -y nvidia-nccl-cu12", '--force-reinstall --no-deps "nvidia-nccl-cu13==2.30.7"'
+
+
+def wheel_that_has_lost_its_library(machine):
+    os.unlink(path := machine.runtime(12))
+    return path, '--force-reinstall --no-deps "nvidia-cuda-runtime-cu12==12.4.1"'
+
+
+def library_whose_dependency_is_absent(machine):
+    machine.runtime(13)
+    needs = ["libcublas.so.13", "libnothing.so.1"]
+    path = machine.wheel("custatevec-cu13", "1.9", "cuquantum/lib/libcustatevec.so.1", needs=needs)
+    return path, *needs, "pip install nvidia-cublas"
+
+
+def nvcc_over_older_headers(machine):
+    machine.runtime(13, "13.2.51")
+    machine.wheel("nvidia-cuda-nvcc", "13.5.79", "nvidia/cu13/bin/nvcc")
+    return "nvcc 13.5", "headers 13.2", 'pip install "nvidia-cuda-nvcc==13.2.*"'
+
+
+def nvvm_newer_than_ptxas(machine):
+    machine.wheel("nvidia-cuda-nvcc", "13.0.88", "nvidia/cu13/bin/ptxas")
+    machine.wheel("nvidia-nvvm", "13.5.79", "nvidia/cu13/nvvm/libdevice/libdevice.10.bc")
+    return "NVVM 13.5", "ptxas 13.0", '"nvidia-nvvm==13.0.*"'
+
+
+def cudnn_part_absent(machine):
+    code = holding("libcudnn_ops.so", "libcudnn_brand_new.so")
+    machine.library("usr/lib64/libcudnn_ops.so.9")
+    return machine.library("usr/lib64/libcudnn.so.9", code=code), "lacks libcudnn_brand_new.so.9"
+
+
+def cudnn_part_gone_from_its_wheel(machine):
+    files = [f"nvidia/cudnn/lib/libcudnn{part}.so.9" for part in ("", "_engines_tensor_ir")]
+    machine.wheel("nvidia-cudnn-cu12", "9.20.0", *files)
+    os.unlink(machine.site / files[1])
+    return "libcudnn_engines_tensor_ir.so.9", "--force-reinstall"
+
+
+def device_too_old(machine):
+    machine.runtime(13)
+    code = ONE_DEVICE.replace("12040", "13000").replace("? 8 : 9", "? 7 : 0")
+    machine.driver("usr/lib64", code=code)
+    return "sm_70", "CUDA 12"
+
+
+def nvml_of_another_driver(machine):
+    machine.driver("usr/lib64", "535.54.03", code=ONE_DEVICE)
+    machine.versioned("usr/lib64/libnvidia-ml.so.1", "550.90.07")
+    return "535.54.03", "550.90.07"
+
+
 IN_REPORTS = [nvrtc_and_headers, jitlink_and_cusparse, jitlink_and_device_runtime, old_driver]
 ONLY_BY_DOCTOR = [
     *(old_jitlink_on_the_loaders_path, cudnn_part_on_the_loaders_path, cudnn_part_only_elsewhere),
@@ -105,6 +202,20 @@ ONLY_BY_DOCTOR = [
         linux_driver_under_wsl,
         damaged_library,
     ),
+    package_for_another_major,
+    folder_without_metadata_for_another_abi,
+    plugin_whose_name_tells_another_major,
+    required_library_absent,
+    old_cupti_on_the_loaders_path,
+    wheels_that_overwrite_each_other,
+    wheel_that_has_lost_its_library,
+    library_whose_dependency_is_absent,
+    nvcc_over_older_headers,
+    nvvm_newer_than_ptxas,
+    cudnn_part_absent,
+    cudnn_part_gone_from_its_wheel,
+    device_too_old,
+    nvml_of_another_driver,
 ]
 
 
@@ -125,9 +236,11 @@ def test_shadowed_copies_and_a_newer_compat_driver_are_no_conflict(machine):
     machine.driver("compat", "570.86.10")
     machine.driver("usr/lib64", "535.54.03")
     machine.set(LD_LIBRARY_PATH=machine.root / "compat")
-    result = machine.command("doctor")
+    result = machine.command("doctor", "--verbose")
     assert (result.returncode, f"lost         {newer}" in result.stdout) == (0, True)
-    assert result.stdout.startswith("driver: 570.86.10, for CUDA 12")
+    assert result.stdout.startswith("No conflicts.")
+    assert "driver: 570.86.10, for CUDA 12" in result.stdout
+    assert newer not in machine.command("doctor").stdout
 
 
 def test_a_whole_cudnn_behind_the_chosen_one_and_a_matched_pair_are_no_conflict(machine):
@@ -139,3 +252,126 @@ def test_a_whole_cudnn_behind_the_chosen_one_and_a_matched_pair_are_no_conflict(
     machine.wheel("nvidia-nvjitlink-cu12", "12.4.127", JITLINK)
     machine.wheel("nvidia-cusparse-cu12", "12.3.1.170", CUSPARSE)
     assert json.loads(machine.command("doctor", "--json").stdout)["conflicts"] == []
+
+
+def debians_cudnn_behind_a_linked_folder(machine):
+    multi = f"usr/lib/{os.uname().machine}-linux-gnu"
+    for part in ("", "_ops", "_graph"):
+        machine.versioned(f"{multi}/libcudnn{part}.so.9", "9.5.1")
+    machine.link("lib", "usr/lib")
+    machine.set(LD_LIBRARY_PATH=machine.link("linked", multi))
+
+
+def older_cudnn_beside_one_with_more_parts(machine):
+    machine.library("site/nvidia/cudnn/lib/libcudnn.so.9", code=holding("libcudnn_ops.so"))
+    machine.library("site/nvidia/cudnn/lib/libcudnn_ops.so.9")
+    for part in ("", "_ops", "_engines_tensor_ir"):
+        machine.library(f"usr/lib64/libcudnn{part}.so.9")
+
+
+def wheel_with_an_rpath(machine):
+    machine.wheel("nvidia-nvjitlink-cu12", "12.9.86", JITLINK)
+    how = {"needs": ["libnvJitLink.so.12"], "flags": search_path("$ORIGIN/../../nvjitlink/lib")}
+    machine.wheel("nvidia-cusparse-cu12", "12.5.10", CUSPARSE, **how)
+    machine.versioned("old/libnvJitLink.so.12", "12.1.105")
+    machine.set(LD_LIBRARY_PATH=machine.root / "old")
+
+
+def one_build_for_each_major(machine):
+    machine.runtime(12)
+    machine.package(
+        "bits", {f"bits/cu{m}.so": {"needs": [f"libcudart.so.{m}"]} for m in (11, 12, 13)}
+    )
+
+
+def optional_part_absent(machine):
+    machine.runtime(12)
+    binaries = {
+        "ort/gpu.so": {"needs": ["libcudart.so.12"]},
+        "ort/trt.so": {"needs": ["libnvinfer.so.10"]},
+    }
+    machine.package("ort", binaries)
+    return "libnvinfer.so.10"
+
+
+def reached_only_after_load_for(machine):
+    machine.runtime(12)
+    machine.package("engine", {"engine/_C.so": {"needs": ["libcudart.so.12"]}})
+    return "load_for('engine')"
+
+
+def system_nvcc_beside_wheel_headers(machine):
+    machine.runtime(13, "13.5.1")
+    machine.toolkit("usr/local/cuda", "13.0")
+    return "nvcc 13.0"
+
+
+def nvrtc_newer_than_the_driver(machine):
+    machine.wheel("nvidia-cuda-nvrtc", "13.2.51", "nvidia/cu13/lib/libnvrtc.so.13")
+    machine.driver("usr/lib64", code=ONE_DEVICE.replace("12040", "13000"))
+    return "its PTX will be refused"
+
+
+@pytest.mark.parametrize(
+    "install",
+    [
+        debians_cudnn_behind_a_linked_folder,
+        older_cudnn_beside_one_with_more_parts,
+        wheel_with_an_rpath,
+        one_build_for_each_major,
+        optional_part_absent,
+        reached_only_after_load_for,
+        system_nvcc_beside_wheel_headers,
+        nvrtc_newer_than_the_driver,
+    ],
+)
+def test_what_will_not_fail_is_a_note_at_most(machine, install):
+    note = install(machine)
+    health = machine.run("show(sync.doctor().to_dict())")
+    assert health["conflicts"] == []
+    assert health["ok"]
+    assert not note or note in " ".join(health["notes"])
+
+
+@pytest.mark.parametrize("code", [3, 101, 304, 802, 999])
+def test_a_driver_that_does_not_start(machine, code):
+    machine.driver("usr/lib64", code=ONE_DEVICE.replace("started = 1; return 0", f"return {code}"))
+    (conflict,) = machine.run("show(sync.doctor().conflicts)")
+    assert f"error {code}" in conflict
+    assert ("Fabric Manager" in conflict) == (code == 802)
+
+
+async def test_a_target_is_judged_by_itself(machine):
+    machine.runtime(13)
+    machine.package("good", {"good/_C.so": {"needs": ["libcudart.so.13"]}})
+    machine.package("bad", {"bad/_C.so": {"needs": ["libcudart.so.12"]}})
+    assert [(await ap.doctor(target)).ok for target in ("good", "bad", None)] == [
+        True,
+        False,
+        False,
+    ]
+    result = machine.command("doctor", "--for", "bad")
+    assert result.stdout.startswith("1 conflict:\n  - bad cannot use CUDA")
+    assert result.returncode == 1
+
+
+@pytest.mark.parametrize("on_path", [True, False])
+@pytest.mark.parametrize("through", ["itself", "its loader"])
+@pytest.mark.parametrize("tag", ["RPATH", "RUNPATH", None])
+def test_the_prediction_is_what_the_real_loader_binds(machine, tag, through, on_path):
+    ours = machine.runtime(12, "12.9.79")
+    old = machine.versioned("old/libcudart.so.12", "12.1.105")
+    flags = search_path("$ORIGIN:$ORIGIN/../nvidia/cuda_runtime/lib", tag) if tag else []
+    binaries = {"engine/libcore.so": {"needs": ["libcudart.so.12"], "flags": flags}}
+    if through == "its loader":
+        outer = {"needs": ["libcore.so"], "flags": flags or search_path("$ORIGIN")}
+        binaries = {"engine/_C.so": outer, "engine/libcore.so": {"needs": ["libcudart.so.12"]}}
+    entry = machine.package("engine", binaries)
+    machine.set(LD_LIBRARY_PATH=machine.root / "old" if on_path else "")
+    bound = machine.run(
+        f"import ctypes; attempt(ctypes.CDLL, {entry!r}); show(mapped('libcudart'))"
+    )
+    health = sync.doctor()
+    assert (bound == [os.path.realpath(old)]) == any(old in one for one in health.conflicts)
+    assert (bound == []) == any("has no path to" in note for note in health.notes)
+    assert (bound == [ours]) == (health.ok and not health.notes)

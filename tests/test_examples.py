@@ -14,6 +14,8 @@ import pytest
 
 from benchmarks.installs import REPOSITORY
 
+from .machine import build
+
 _CLIENT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -54,7 +56,16 @@ def server(env, *words):
         process.wait()
 
 
+def test_fastapi_is_not_ready_for_a_package_that_cannot_be_served(env):
+    env["PACKAGE"] = str(build("engine.so", ("libcublasLt.so.11",)))
+    with server(env, "uvicorn", "examples.fastapi_app:app", "--port={}") as get:
+        while not (state := get("/ready", 503))["errors"]:
+            time.sleep(0.05)
+    assert "libcublasLt.so.11" in state["errors"][0]
+
+
 def test_fastapi_answers_while_cuda_warms_up(env, real, mount):
+    env["PACKAGE"] = str(build("engine.so", ("libcudart.so.13", "libnvrtc.so.13")))
     wheels = mount(real("small-cu13") / "nvidia/cu13")
     wheels.hang()
     env["CUDA_PATHFINDER_CUDART_PATH_OVERRIDE"] = str(wheels.path / "lib")
@@ -63,7 +74,7 @@ def test_fastapi_answers_while_cuda_warms_up(env, real, mount):
         assert get("/ready", 503)["done"] == 0
         wheels.resume()
         state = get("/ready")
-    assert state["done"] == state["total"] >= 3
+    assert state["done"] == state["total"] == 2
 
 
 def test_aiohttp(env, real):

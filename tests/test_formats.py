@@ -58,13 +58,13 @@ def test_pe_agrees_with_pefile(real):
         tables = (
             getattr(theirs, f"DIRECTORY_ENTRY_{kind}", []) for kind in ("IMPORT", "DELAY_IMPORT")
         )
-        assert list(pe.linkage(source(data), 0x8664).needed) == [
+        assert list(pe.Pe(source(data), 0x8664).linkage().needed) == [
             e.dll.decode() for t in tables for e in t
         ]
         with pytest.raises(Flaw, match=r"another processor \(x64\)"):
-            pe.linkage(source(data), 0xAA64)
+            pe.Pe(source(data), 0xAA64).linkage()
         with pytest.raises(Flaw, match="cut short"):
-            pe.linkage(source(data[: len(data) // 2]), 0x8664)
+            pe.Pe(source(data[: len(data) // 2]), 0x8664)
 
 
 @pytest.mark.parametrize("layout", ["old", "new", "compat"])

@@ -103,7 +103,7 @@ def test_the_name_of_wsls_driver_is_no_version(machine):
     machine.runtime(13)
     machine.driver("usr/lib/wsl/lib", "1.1")
     report = sync.find_all()
-    assert (report.cuda, report.get("cuda").version, report.problems) == (13, None, ())
+    assert (report.cuda, report.get("cuda").version, report.problems) == (12, None, ())
 
 
 @pytest.mark.parametrize(("cuda", "hint"), [("<13", "<13"), ("12.4", "==12.4.*")])

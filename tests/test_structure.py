@@ -12,16 +12,18 @@ from benchmarks.installs import REPOSITORY
 
 #: Lowest first. A module imports only from its own layer and those before it.
 LAYERS = [
-    "_types _hints _record _errors _flaws _model _platforms _versions _catalog _filenames _request",
+    "_types _hints _record _errors _flaws _platforms _versions",
+    "_catalog _filenames _file_rows _model _request",
     "_formats",
     "_threads _jobs _waiting _run _tasks",
     "_disk",
     "_choose",
     "_cache",
     "_session",
+    "_serve",
     "_load",
     "_find",
-    "_doctor _async_files",
+    "_doctor _toolkit _start _async_files",
     "sync _verbs compat __init__",
     "_cli __main__",
 ]

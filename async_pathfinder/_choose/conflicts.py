@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from .. import _versions as versions
+from .._catalog import library
+from .compiler import HEADERS, pins, release
+from .remedies import wheel_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,24 +31,18 @@ def _side(found: Found) -> str:
     return f"{found.name} {found.version or found.cuda} ({found.path})"
 
 
-def _release(found: Found | None) -> versions.Version:
-    """(major, minor), or () where the minor is not known."""
-    release = versions.parse(found.cuda if found else None)
-    return release if len(release) == 2 else ()
-
-
 def conflicts(report: Report) -> Iterator[str]:
     nvrtc, headers = report.get("nvrtc"), report.get("cudart", "header")
-    ours, theirs = _release(nvrtc), _release(headers)
+    ours, theirs = release(nvrtc), release(headers)
     if nvrtc and headers and ours and theirs and ours != theirs:
         yield (
             f"{_side(nvrtc)} does not match the CUDA {headers.cuda} headers ({headers.path}): "
             f"kernels may fail to compile. Install the headers of CUDA {nvrtc.cuda}: "
-            f"{_pip('nvidia-cuda-runtime', ours, '==')}"
+            f"{pins([HEADERS], ours)}"
         )
     linker = report.get("nvJitLink")
     for user in (report.get("cusparse"), report.get("cudadevrt", "static")):
-        has, needs = _release(linker), _release(user)
+        has, needs = release(linker), release(user)
         if user and user.name == "cusparse" and has[:1] == (12,) and user.version:
             # Its own minor never runs ahead of the toolkit's. Its neighbours may be newer than it.
             own = versions.parse(user.version)
@@ -54,10 +51,11 @@ def conflicts(report: Report) -> Iterator[str]:
             )
             needs = min(max(needs, own[:2]), shipped)
         if linker and user and has and has < needs:
+            wheel = wheel_name(library("nvJitLink").package, needs[0])
             yield (
                 f"{_side(linker)} is older than {_side(user)}, which needs CUDA "
                 f"{versions.dotted(needs)}: expect an undefined symbol or a link error. "
-                f"Upgrade it: {_pip('nvidia-nvjitlink', needs, '>=')}"
+                f'Upgrade it: pip install "{wheel}>={versions.dotted(needs)},<{needs[0] + 1}"'
             )
     driver = report.get("cuda")
     if driver and report.cuda and not versions.driver_can_run(driver.version, report.cuda):
@@ -67,11 +65,5 @@ def conflicts(report: Report) -> Iterator[str]:
         if major and report.cuda and major[0] != report.cuda:
             yield (
                 f"the override {_side(found)} is built for CUDA {major[0]}, and the rest for CUDA "
-                f"{report.cuda}. Unset it, or pass cuda={major[0]}"
+                f"{report.cuda}. Unset it, or set ASYNC_PATHFINDER_CUDA={major[0]}"
             )
-
-
-def _pip(project: str, release: versions.Version, operator: str) -> str:
-    suffix = f"-cu{release[0]}" if release[0] < 13 else ""
-    rest = ".*" if operator == "==" else f",<{release[0] + 1}"
-    return f'pip install "{project}{suffix}{operator}{versions.dotted(release)}{rest}"'

@@ -7,18 +7,16 @@ import sys
 
 from .. import _filenames as filenames
 from .. import _versions as versions
-from .._catalog import CORE, DRIVER
 from .._errors import NotFoundError, printable
-from .._flaws import NOT_EXECUTABLE, OTHER_ARCHITECTURE, is_kind
+from .._flaws import NOT_EXECUTABLE, OTHER_ARCHITECTURE, OTHER_CUDA, is_kind
 from .._model import Verdict
+from .remedies import remedy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import logging
 
-    from .._catalog import Component
     from .._disk.order import Tier
-    from .._request import Constraint
     from .._types import Outcome
     from .resolver import Resolver, Trail
 
@@ -65,16 +63,23 @@ def places(tier: Tier, limit: int = _SHOWN) -> str:
     return f"{tier.title} ({_some(paths, ', ', limit)})" if paths else tier.title
 
 
+def architectures(trail: Trail) -> list[str]:
+    """Those that the search passed over, oldest first."""
+    paths = (c.path for c, objection in trail.copies if is_kind(objection, OTHER_ARCHITECTURE))
+    offered = {filenames.architecture_of(os.path.basename(path)) for path in paths}
+    return sorted(filter(None, offered), key=lambda name: (len(name.rstrip("af")), name))
+
+
 def _near_misses(trail: Trail) -> list[str]:
     if not trail.copies:
         return []
     variants = {c.path for c, objection in trail.copies if is_kind(objection, OTHER_ARCHITECTURE)}
-    offered = {filenames.architecture_of(os.path.basename(path)) for path in variants}
     others = [verdict for verdict in verdicts(trail) if verdict.path not in variants]
     lines = [f"passed over {verdict.path}: {verdict.reason}" for verdict in others]
-    if offered:
-        present = sorted(filter(None, offered), key=lambda name: (len(name.rstrip("af")), name))
-        names = ", ".join(f"sm_{name}" for name in present) or "none, only the plain file"
+    if variants:
+        names = (
+            ", ".join(f"sm_{name}" for name in architectures(trail)) or "none, only the plain file"
+        )
         lines.insert(0, f"architectures present (choose one with sm_arch=): {names}")
     return lines
 
@@ -83,38 +88,22 @@ def reason(resolver: Resolver, trail: Trail) -> str:
     """Why a component is missing, in one line."""
     if not trail.tiers:
         return f"not made for {resolver.env.platform.name}"
+    if trail.is_gone:
+        return remedy(resolver, [trail], resolver.major_so_far)
     if near := _near_misses(trail):
-        return _some(near, "; ")
+        asked = f"no usable {trail.component.file}: " if trail.component.file else ""
+        return asked + _some(near, "; ")
     if resolver.order.manifest in trail.tiers:
         return "not in the manifest; install it and freeze again"
     return f"no {filenames.describe(trail.component, resolver.env.platform.windows)} was found"
 
 
-def install_hint(component: Component, major: int | None, wanted: Constraint | None) -> str:
-    package, newest = component.package, versions.NEWEST_KNOWN_MAJOR
-    if not major:
-        allowed = wanted.majors if wanted and wanted.majors else [newest]
-        major = max((one for one in allowed if one <= newest), default=allowed[0])
-    if package.role == DRIVER:
-        return "It comes with NVIDIA's driver: install that, or give the container a GPU."
-    if not package.wheels or component.first_wheel is None or major < component.first_wheel:
-        return "No wheel holds it: install it from NVIDIA, and point CUDA_HOME at the toolkit."
-    name = package.wheels[-1 if package.in_toolkit and major < 13 else 0]
-    if package.has_major and (major < 13 or not package.in_toolkit):
-        name = f"{name}-cu{major}".replace(f"-libs-cu{major}", f"-cu{major}-libs")
-    if package.role == CORE and wanted and wanted.requirement:
-        name = f'"{name}{wanted.requirement}"'
-    elif package.role == CORE and major >= 13:
-        name = f'"{name}=={major}.*"'
-    return f"To install it: pip install {name}"
-
-
 def not_found(resolver: Resolver, trail: Trail, major: int | None) -> NotFoundError:
     component = trail.component
-    what = f"the {component.kind} {component.name}"
+    what = f"the {component.kind} {component.label}"
     what += f" for sm_{trail.architecture}" if trail.architecture else ""
     near = [line[0].upper() + line[1:] for line in _near_misses(trail)]
-    if override := resolver.order.overrides.get(component):
+    if override := resolver.order.overrides.get(component.base):
         return NotFoundError(
             f"{override.title}={override.roots[0][1]} does not lead to {what}.",
             *(near[:_SHOWN] or ["That folder holds no such file."]),
@@ -123,17 +112,21 @@ def not_found(resolver: Resolver, trail: Trail, major: int | None) -> NotFoundEr
     if not trail.tiers:
         return NotFoundError(f"cannot find {what}: it is {reason(resolver, trail)}.")
     file = filenames.describe(component, resolver.env.platform.windows)
-    for_major = f" for CUDA {major}" if major else ""
+    what += "" if component.file else f" ({file})"
+    what += f" for CUDA {major}" if major and major in component.majors else ""
+    advice = remedy(resolver, [trail], major)
+    if any(is_kind(objection, OTHER_ARCHITECTURE) for _, objection in trail.copies):
+        advice = "Choose one of those, or build it for this architecture."
     pinned = resolver.order.manifest in trail.tiers
     error = NotFoundError(
-        f"cannot find {what} ({file}){for_major}.",
+        f"cannot find {what}.",
         f"Looked in: {'; '.join(places(tier, limit=3) for tier in trail.tiers)}.",
         *near[:_SHOWN],
         *resolver.notes([trail])[:_SHOWN],
-        install_hint(component, major, resolver.wanted),
+        advice,
         *(["Then freeze again: only what the manifest pins is found."] if pinned else []),
     )
-    others = (copy.origin.majors for copy, _ in trail.copies if not copy.flaw)
+    others = (copy.origin.majors for copy, why in trail.copies if is_kind(why, OTHER_CUDA))
     error.major = major
     error.other_majors = tuple(
         dict.fromkeys(versions.likeliest(majors) for majors in others if major not in majors)

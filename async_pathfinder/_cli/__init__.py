@@ -21,9 +21,10 @@ _SUMMARIES = {
     "list": "show every component that is found (the default)",
     "find": "print the path of one component",
     "explain": "show every candidate for one component, and what became of it",
-    "doctor": "check the driver and the chosen set for conflicts",
+    "doctor": "tell what will fail for the installed packages, why, and how to mend it",
     "warm": "load libraries, and save the page profiles that speed up later starts",
     "freeze": "pin the answer in a manifest",
+    "names": "list what can be asked for",
 }
 
 
@@ -42,16 +43,22 @@ def _parser() -> argparse.ArgumentParser:
     for name, summary in _SUMMARIES.items():
         add = choices.add_parser(name, help=summary, description=summary).add_argument
         if name in ("find", "explain"):
-            add("name", metavar="NAME")
+            add("name", metavar="NAME", help="a name such as cublas, or a file name")
             add("--sm-arch", metavar="ARCH", help="for bitcode: sm_90, 90a or native")
-        elif name != "doctor":
+        if name in ("list", "warm", "freeze"):
             add("names", metavar="NAME", nargs="*", help="default: all")
-        if name not in ("doctor", "warm"):
+        if name in ("list", "find", "explain", "freeze", "names"):
             add("--kind", type=str.lower, choices=KINDS)
+        if name not in ("find", "explain", "names"):
+            about = "what this package or binary needs; may be repeated"
+            add("--for", dest="targets", metavar="TARGET", action="append", help=about)
         if name == "freeze":
             add("-o", "--output", metavar="FILE", required=True)
-        add("--cuda", metavar="V", help="a major (12) or a specifier ('>=12.4,<13')")
-        add("--timeout", metavar="SECONDS", type=float, default=DEFAULT_TIMEOUT)
+        if name == "doctor":
+            add("-v", "--verbose", action="store_true", help="also print the tables")
+        if name != "names":
+            add("--cuda", metavar="V", help="a major (12) or a specifier ('>=12.4,<13')")
+            add("--timeout", metavar="SECONDS", type=float, default=DEFAULT_TIMEOUT)
         add("--json", action="store_true", help="print JSON")
     return parser
 
@@ -59,10 +66,10 @@ def _parser() -> argparse.ArgumentParser:
 def _with_command_first(words: list[str]) -> list[str]:
     if words and (not words[0].startswith("-") or words[0] in ("-h", "--help", "--version")):
         return words
-    command = next((word for word in words if word in _SUMMARIES), None)
-    if command:
-        words.remove(command)
-    return [command or "list", *words]
+    for at, word in enumerate(words):
+        if word in _SUMMARIES and words[at - 1] != "--for":
+            return [word, *words[:at], *words[at + 1 :]]
+    return ["list", *words]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -71,6 +78,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
     try:
+        if getattr(options, "targets", None) and (
+            getattr(options, "names", None) or getattr(options, "kind", None)
+        ):
+            raise ValueError("--for chooses the libraries itself: give it no NAME and no --kind")
         status: int = getattr(commands, f"run_{options.command}")(options)
         sys.stdout.flush()
     except (PathfinderError, ValueError) as error:

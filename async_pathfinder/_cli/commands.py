@@ -10,6 +10,7 @@ from .. import _request as request
 from .. import sync
 from .._errors import NotFoundError
 from .._model import Report
+from .._run import run
 from . import output
 
 TYPE_CHECKING = False
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from .._jobs import T
-    from .._model import Progress
+    from .._model import LoadReport, Missing, Progress
 
 _NO_CUDA = (
     "No CUDA was found on this machine. To install the runtime and the compiler library:\n"
@@ -28,8 +29,17 @@ _NO_CUDA = (
 
 
 def _find_all(options: Namespace) -> Report:
+    if options.targets:
+        return sync.find_for(options.targets, cuda=options.cuda, timeout=options.timeout)
     names = options.names or None
     return sync.find_all(names, options.kind, cuda=options.cuda, timeout=options.timeout)
+
+
+def _absent(options: Namespace, report: Report) -> list[Missing]:
+    """The misses of those names that were asked for, and are not found in any kind."""
+    rows = [row for name in options.names for row in request.components([name], options.kind)]
+    names = {row.name.lower() for row in rows if row.label not in report}
+    return [miss for miss in report.missing if miss.name.lower() in names]
 
 
 def _kind(options: Namespace) -> str:
@@ -52,14 +62,34 @@ def run_list(options: Namespace) -> int:
         output.json(report)
     else:
         output.say(report)
-        narrowed = options.names or options.kind or options.cuda
-        if narrowed and (options.names or not report.found):
-            for miss in report.missing if options.names else report.missing[:1]:
+        narrowed = options.kind or options.cuda
+        if options.names or options.targets or (narrowed and not report.found):
+            for miss in report.missing if options.names or options.targets else report.missing[:1]:
                 output.line(f"{miss.name} ({miss.kind}): {miss.reason}")
         elif not report.found and not any(miss.timed_out for miss in report.missing):
             output.say(_NO_CUDA)
-    absent = {miss.name.lower() for miss in report.missing} - {f.name.lower() for f in report.found}
-    return int(not report.found or bool(options.names and absent))
+    if options.targets:
+        return int(not _is_served(options))
+    return int(not report.found or bool(_absent(options, report)))
+
+
+def _is_served(options: Namespace) -> bool:
+    from .._find.for_targets import is_served
+
+    return run(is_served(options.targets, options.cuda, options.timeout))
+
+
+def run_names(options: Namespace) -> int:
+    names: dict[str, list[str]] = {}
+    for row in request.components(None, options.kind):
+        names.setdefault(row.kind, []).append(row.name)
+    if options.json:
+        output.json(names)
+    else:
+        for kind, same in names.items():
+            output.say(f"{kind}: {' '.join(same)}")
+        output.say("A file name works too: libcublas.so.12, cublas64_12.dll, cuda_runtime.h")
+    return 0
 
 
 def run_find(options: Namespace) -> int:
@@ -78,27 +108,21 @@ def run_explain(options: Namespace) -> int:
 
 
 def run_doctor(options: Namespace) -> int:
-    from .._doctor.examination import examine
-    from .._run import run
-
-    diagnosis = run(examine(options.cuda, options.timeout))
+    diagnosis = sync.doctor(options.targets, cuda=options.cuda, timeout=options.timeout)
     if options.json:
         output.json(diagnosis)
-        return int(bool(diagnosis.conflicts))
+        return int(not diagnosis.ok)
+    output.say(diagnosis)
     report = diagnosis.report
-    output.line(f"driver: {diagnosis.driver_summary}")
-    output.say(f"\n{Report(report.found, report.missing, report.cuda)}")
-    if not report.found and not diagnosis.conflicts:
+    if not report.found and diagnosis.ok and not options.targets:
         output.say(_NO_CUDA)
-    sections = {"shadowed copies": diagnosis.shadowed, "notes": diagnosis.notes}
-    for title, entries in (sections | {"conflicts": diagnosis.conflicts}).items():
-        if entries:
-            output.say(f"\n{title}:")
-        for entry in entries:
-            output.line(f"  {entry}")
-    if not diagnosis.conflicts:
-        output.say("\nNo conflicts.")
-    return int(bool(diagnosis.conflicts))
+    if options.verbose:
+        output.say(f"\n{Report(report.found, report.missing, report.cuda)}")
+        if diagnosis.shadowed:
+            output.say("\nshadowed copies:")
+        for verdict in diagnosis.shadowed:
+            output.say(f"  {verdict}")
+    return int(not diagnosis.ok)
 
 
 def run_warm(options: Namespace) -> int:
@@ -110,9 +134,9 @@ def run_warm(options: Namespace) -> int:
         output.line(f"{count} {step.name:<13} {outcome}", sys.stderr if options.json else None)
 
     start = time.perf_counter()
-    result = sync.load_all(
-        options.names or None, cuda=options.cuda, timeout=options.timeout, progress=show
-    )
+    verb: Callable[..., LoadReport] = sync.load_for if options.targets else sync.load_all
+    wanted = options.targets or options.names or None
+    result = verb(wanted, cuda=options.cuda, timeout=options.timeout, progress=show)
     elapsed = time.perf_counter() - start
     problems = [miss.reason for miss in result.missing if miss.timed_out][:1]
     if unsaved := profiles.finish(patience=max(options.timeout, 1.0)):
@@ -123,11 +147,13 @@ def run_warm(options: Namespace) -> int:
         output.failure(failure.error, as_json=False)
     if options.json:
         output.json(result)
-    elif result.loaded or result.failed or problems:
+    elif result.loaded or result.failed or problems or options.targets:
+        for note in result.notes:
+            output.line(f"note: {note}")
         output.say(f"{len(result.loaded)} loaded, {len(result.failed)} failed, in {elapsed:.2f} s")
     else:
         output.say(_NO_CUDA)
-    return int(bool(result.failed or problems or not result.loaded))
+    return int(bool(result.failed or problems or not (result.loaded or options.targets)))
 
 
 def run_freeze(options: Namespace) -> int:
@@ -136,11 +162,11 @@ def run_freeze(options: Namespace) -> int:
     sync.clear_cache()
     report = _find_all(options)
     silent = any(miss.timed_out for miss in report.missing)
-    names = {found.name.lower() for found in report.found}
-    absent = [miss for miss in report.missing if options.names and miss.name.lower() not in names]
-    if not silent and (absent or not report.found):
-        lines = [f"{miss.name}: {miss.reason}" for miss in absent] or _NO_CUDA.splitlines()
-        raise NotFoundError(f"{options.output} was not written.", *lines)
+    absent = _absent(options, report)
+    if not silent and (absent or not report.found or (options.targets and not _is_served(options))):
+        lines = [f"{miss.name}: {miss.reason}" for miss in absent]
+        lines += report.problems if options.targets else ()
+        raise NotFoundError(f"{options.output} was not written.", *(lines or _NO_CUDA.splitlines()))
     sync.save_manifest(report, options.output)
     pinned = sync.read_manifest(options.output)
     if options.json:

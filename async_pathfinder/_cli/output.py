@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 
 from .._errors import PathfinderError, printable
@@ -12,11 +13,27 @@ if TYPE_CHECKING:
     from typing import TextIO
 
 
+#: Our hints name arguments of the verbs. Each is known by the word before it, so paths stay whole.
+_ARGUMENT = re.compile(r"(?:\b(?:pass|with|longer|which|by) |^)(cuda=|sm_arch=|timeout=)(\d?)")
+
+
+def as_flags(text: str) -> str:
+    def flag(hint: re.Match[str]) -> str:
+        before = hint[0][: hint.start(1) - hint.start()]
+        return f"{before}--{hint[1][:-1].replace('_', '-')} {hint[2]}".rstrip()
+
+    return _ARGUMENT.sub(flag, text).replace("sm_arch must", "--sm-arch must")
+
+
 def say(text: object, stream: TextIO | None = None) -> None:
     """Print text whose paths are escaped already, in whatever encoding the stream has."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
-    print(str(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    print(
+        as_flags(str(text)).encode(encoding, "backslashreplace").decode(encoding),
+        file=stream,
+        flush=True,
+    )
 
 
 def line(text: str, stream: TextIO | None = None) -> None:
@@ -26,7 +43,7 @@ def line(text: str, stream: TextIO | None = None) -> None:
 def bare_path(path: str) -> None:
     """As `ls` does: escaped for a terminal, and byte for byte for a script."""
     if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
-        line(path)
+        say(printable(path))
     else:
         sys.stdout.buffer.write(os.fsencode(path) + b"\n")
 
@@ -42,7 +59,7 @@ def json(value: object) -> None:
 
 
 def failure(error: Exception, *, as_json: bool) -> None:
-    message = str(error) if isinstance(error, PathfinderError) else printable(str(error))
+    message = as_flags(str(error) if isinstance(error, PathfinderError) else printable(str(error)))
     if as_json:
         json({"error": type(error).__name__, "message": message})
     say(f"async-pathfinder: {message}", sys.stderr)

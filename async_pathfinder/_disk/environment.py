@@ -57,8 +57,14 @@ class Environment(Record):
         value = self.variables.get(variable, "")
         if many and self.platform.windows:
             entries = value.split(";")
+        elif many:
+            entries = setting(value).replace(";", ":").split(":")
         else:
-            entries = setting(value).replace(";", ":").split(":") if many else [value]
+            # People append to CUDA_HOME as to a path list. A folder's name may hold a colon too.
+            separator = ";" if self.platform.windows else ":"
+            entries = setting(value).split(separator)
+            if not all(os.path.isabs(one) or one[:1] in "~" for one in map(setting, entries)):
+                entries = [value]
         folders = (
             self.absolute(entry)
             for entry in map(setting, entries)

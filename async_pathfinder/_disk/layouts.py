@@ -11,7 +11,8 @@ from . import probes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Mapping, Sequence
+    from typing import Any
 
     from .._catalog import Component
     from .._platforms import Platform
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
 _HEADERS = "include include/cccl"
 _TARGET_HEADERS = "targets/{arch}/include targets/{arch}/include/cccl"
 _PREFIX_HEADERS = (
-    "nvvm/include extras/CUPTI/include build/include include/{multiarch} include/nvshmem_* "
+    "include/cuda include/cuda/cccl nvvm/include extras/CUPTI/include build/include "
+    "include/{multiarch} include/libcudss/* include/nvshmem_* "
     "include/libcutensor/* include/libcusparseLt/* nvidia/mathdx/include "
     "nvidia/mathdx/*/include */include"
 )
@@ -139,6 +141,12 @@ def numbered(names: Iterable[str], start: str) -> list[str]:
 
 class Contents:
     """The candidates of one install in order of preference, and the folders that were read."""
+
+    #: Where it is a site-packages: that folder, and NVIDIA's wheels there by project.
+    site = ""
+    wheels: Mapping[str, Sequence[Any]] = {}
+    #: Where it is this process: the libraries that no row knows, by SONAME.
+    unlisted: Mapping[str, str] = {}
 
     def __init__(
         self,

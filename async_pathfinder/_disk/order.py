@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._catalog import COMPONENTS, DRIVER
+from .._catalog import COMPONENTS, DRIVER, UNLISTED
 from . import environment, roots
 from .layouts import child, numbered
 
@@ -11,7 +11,15 @@ if TYPE_CHECKING:
     from .._catalog import Component
     from .roots import Root
 
-_DRIVER_FOLDERS = ("/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/run/opengl-driver/lib")
+#: WSL, Kubernetes, NixOS, Colab and Apptainer.
+_DRIVER_FOLDERS = (
+    "/usr/lib/wsl/lib",
+    "/usr/local/nvidia/lib64",
+    "/run/opengl-driver/lib",
+    "/usr/lib64-nvidia",
+    "/.singularity.d/libs",
+)
+_VARIABLES = {UNLISTED.variables, *(row.package.variables for row in COMPONENTS.values())}
 
 
 class Tier:
@@ -37,19 +45,24 @@ class SearchOrder:
             self.manifest = Tier("the manifest", [(pins.survey, self.manifest_path)])
         self.overrides = self._overrides()
         self.wheels = Tier("wheels", self._wheels())
+        libs = f"/lib/{env.platform.multiarch}", "/lib64", "/lib"
+        self.default_folders = self._system(*(top + lib for lib in libs for top in ("/usr", "")))
+        (self.loader_cache,) = self._system("/etc/ld.so.cache")
         self.loader = self._loader_folders()
         around = (roots.around_runtimes, "the toolkit around a runtime found there", *self.loader)
-        first = [self.wheels, Tier("conda", self._conda())]
+        self.conda = Tier("conda", self._conda())
+        first = [self.wheels, self.conda]
         last = [
-            self._variables("CUDA_PATH", "CUDA_HOME", *self._versioned_variables()),
+            self._variables("CUDA_PATH", "CUDA_HOME", *self._versioned_variables(), "NVHPC_ROOT"),
             Tier("the loader's folders", [*self.loader, around]),
             Tier("well-known places", self._well_known(around)),
         ]
         self._for_driver = [Tier("the driver's folders", self.loader + self._driver_folders())]
         self._by_variables = {
             names: [tier for tier in (*first, self._variables(*names), *last) if tier.roots]
-            for names in {row.package.variables for row in COMPONENTS.values()}
+            for names in _VARIABLES
         }
+        self._by_variables[UNLISTED.variables] += self._for_driver
 
     def tiers(self, component: Component) -> list[Tier]:
         """Where `component` is looked for, after its override and the process itself."""
@@ -87,9 +100,11 @@ class SearchOrder:
             for path in self.env.folders(name)
         ]
         title = " and ".join(dict.fromkeys(name for name, _ in named))
-        return Tier(
-            title, [(roots.toolkit, path, name) for name, path in named], named_by_user=True
-        )
+        places: list[Root] = [
+            (roots.hpc_sdk if name == "NVHPC_ROOT" else roots.toolkit, path, name)
+            for name, path in named
+        ]
+        return Tier(title, places, named_by_user=True)
 
     def _versioned_variables(self) -> list[str]:
         names = [
@@ -114,12 +129,10 @@ class SearchOrder:
                 *((roots.folder, folder, "PATH") for folder in path),
             ]
         path = env.folders("LD_LIBRARY_PATH", many=True)
-        libs = f"/lib/{env.platform.multiarch}", "/lib64", "/lib"
-        first, *others = self._system(*(top + lib for lib in libs for top in ("/usr", "")))
         return [
             *((roots.folder, folder, "LD_LIBRARY_PATH") for folder in path),
-            *((roots.loader_cache, cache) for cache in self._system("/etc/ld.so.cache")),
-            (roots.default_folders, first, *others),
+            (roots.loader_cache, self.loader_cache),
+            (roots.default_folders, *self.default_folders),
             *((roots.conda_base, base) for base in {env.base_prefix} - {env.prefix, ""}),
         ]
 

@@ -7,12 +7,21 @@ import os
 from .. import _versions as versions
 from .._catalog import COMPONENTS, CORE, RUNTIME
 from .layouts import child
+from .probes import read_start
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from .._versions import Version
     from .facts import Facts
 
+MAX_RECORD_BYTES = 32 << 20
+#: Since this CUDA, the toolkit's wheels share one folder and have no `-cuNN` in their names.
+FIRST_SHARED_MAJOR = 13
+TOOLKIT_WHEELS = frozenset(
+    name for row in COMPONENTS.values() if row.package.in_toolkit for name in row.package.wheels
+)
 #: The wheels whose version is the toolkit's, best witness first.
 _WITNESSES = (
     *RUNTIME.wheels,
@@ -29,14 +38,32 @@ _WITNESSES = (
 class Dist:
     """An installed wheel. `major` is the NN of a `-cuNN` in its name."""
 
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
-        name, _, self.version = folder.removesuffix(".dist-info").rpartition("-")
-        self.name = name.lower().replace("_", "-")
-        start, _, rest = self.name.rpartition("-cu")
-        number, dash, end = rest.partition("-")
-        self.major = int(number) if number.isdecimal() else None
-        self.project = start + dash + end if self.major else self.name
+    def __init__(self, site: str, folder: str) -> None:
+        self.site = site
+        #: Its metadata folder.
+        self.path = child(site, folder)
+        if folder.endswith(".egg-info"):
+            name, self.version = [*folder.removesuffix(".egg-info").split("-"), ""][:2]
+        else:
+            name, _, self.version = folder.removesuffix(".dist-info").rpartition("-")
+        self.name = normal_name(name)
+        self.project, self.major = split_major(self.name)
+
+    @property
+    def cuda(self) -> int | None:
+        """The major that one of NVIDIA's wheels is for. Since 13, a toolkit's has no suffix."""
+        return self.major or (FIRST_SHARED_MAJOR if self.project in TOOLKIT_WHEELS else None)
+
+
+def normal_name(name: str) -> str:
+    return name.lower().replace("_", "-").replace(".", "-")
+
+
+def split_major(name: str) -> tuple[str, int | None]:
+    """A wheel's name without its `-cuNN`, and the NN."""
+    start, _, rest = name.rpartition("-cu")
+    number, dash, end = rest.partition("-")
+    return (start + dash + end, int(number)) if number.isdecimal() else (name, None)
 
 
 def wheels(facts: Facts, site: str) -> dict[str, list[Dist]]:
@@ -44,12 +71,27 @@ def wheels(facts: Facts, site: str) -> dict[str, list[Dist]]:
     found: dict[str, list[Dist]] = {}
     for folder in facts.listing(site).names:
         if folder.endswith(".dist-info") and folder[:2].lower() in ("nv", "cu", "te"):
-            dist = Dist(folder)
+            dist = Dist(site, folder)
             same = found.setdefault(dist.project, [])
             same.append(dist)
             if len(same) > 1:
                 same.sort(key=lambda dist: versions.parse(dist.version), reverse=True)
     return found
+
+
+def recorded(metadata: str) -> dict[str, tuple[str, str]]:
+    """The hash and size of each file in the RECORD of the wheel whose folder is `metadata`."""
+    return record_entries(record_text(metadata).splitlines())
+
+
+def record_text(metadata: str) -> str:
+    return read_start(child(metadata, "RECORD"), MAX_RECORD_BYTES)[0].decode("utf-8-sig", "replace")
+
+
+def record_entries(lines: Iterable[str]) -> dict[str, tuple[str, str]]:
+    # Only the path can hold a comma, and then it is in quotes.
+    rows = (line.strip().rsplit(",", 2) for line in lines)
+    return {row[0].strip('"'): (row[1], row[2]) for row in rows if len(row) == 3}
 
 
 def runtime_version(facts: Facts, site: str, majors: range) -> Version:

@@ -7,6 +7,7 @@ import os
 from .. import _versions as versions
 from .._catalog import COMPONENTS, DRIVER
 from .._errors import ManifestError
+from .._file_rows import row_for
 from .._flaws import ABSENT, Flaw
 from .._formats import manifest
 from .._platforms import host_name
@@ -36,11 +37,15 @@ def parse(data: bytes, path: str) -> manifest.Manifest:
     if content.platform.strip().lower() != host_name():
         raise refusal(path, f"is for another platform: {content.platform}, not {host_name()}")
     for pin in content.pins:
-        if (pin.kind, pin.name.lower()) not in COMPONENTS:
+        if not _row(pin):
             raise refusal(path, f"pins the unknown component {pin.name!r} of kind {pin.kind!r}")
         if not os.path.isabs(pin.path) or not _is_path(pin.path):
             raise refusal(path, f"pins {pin.name} to {pin.path!r}, which is not an absolute path")
     return content
+
+
+def _row(pin: manifest.Pin) -> Component | None:
+    return COMPONENTS.get((pin.kind, pin.name.lower())) or row_for(pin.name)
 
 
 def _is_path(text: str) -> bool:
@@ -59,7 +64,7 @@ def read(facts: Facts, path: str) -> manifest.Manifest:
 
 def _rows(facts: Facts, path: str) -> dict[tuple[Component, str], manifest.Pin]:
     pins = facts.derive(read, path).pins
-    rows = {(COMPONENTS[pin.kind, pin.name.lower()], pin.path): pin for pin in pins}
+    rows = {(row, pin.path): pin for pin in pins if (row := _row(pin))}
     return {key: pin for key, pin in rows.items() if key[0].package.role != DRIVER}
 
 

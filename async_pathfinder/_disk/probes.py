@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence, Set
 
     from .._catalog import Component
+    from .._formats.pe import Pe
     from .._platforms import Platform
 
 #: What NVML's link stub prints when it is called. The real library is larger than the limit.
@@ -71,6 +72,9 @@ class File:
     def soname(self) -> str:
         """The name by which the loader knows a library."""
         return (self.linkage and self.linkage.soname) or os.path.basename(self.path)
+
+    def answers_to(self, name: str) -> bool:
+        return name.lower() in (self.soname.lower(), os.path.basename(self.path).lower())
 
     @property
     def needed(self) -> tuple[str, ...]:
@@ -216,17 +220,20 @@ def check_program(path: str, windows: bool) -> File:
     return file
 
 
-def check_library(path: str, platform: Platform) -> File:
+def image(file: OpenFile, platform: Platform, or_program: bool) -> elf.Elf | Pe:
+    if not platform.windows:
+        return elf.Elf(file.contents(), platform.machine, or_program=or_program)
+    from .._formats import pe
+
+    return pe.Pe(file.contents(), platform.machine, or_program=or_program)
+
+
+def check_library(path: str, platform: Platform, or_program: bool = False) -> File:
     try:
         with OpenFile(path) as opened:
             file = File(path, None, opened.status)
             opened.advise("RANDOM")
-            if platform.windows:
-                from .._formats import pe
-
-                file.linkage = pe.linkage(opened.contents(), platform.machine)
-            else:
-                file.linkage = elf.Elf(opened.contents(), platform.machine).linkage()
+            file.linkage = image(opened, platform, or_program).linkage()
             if file.linkage.soname == "libnvidia-ml.so.1" and file.size < _STUB_LIMIT:
                 file.says_stub = _STUB_TEXT in opened.read(file.size)
     except OSError as error:
@@ -246,19 +253,23 @@ def read_start(path: str, count: int) -> tuple[bytes, File]:
         return b"", File(path, _flaw(error, path))
 
 
-def read_loader_cache(path: str, machine: int) -> Listing:
-    """The loader's cache as a listing whose names are whole paths."""
+def cached_paths(path: str, machine: int, prefixes: tuple[str, ...]) -> dict[str, list[str]] | Flaw:
+    """Where the loader's cache at `path` has each library whose name has one of `prefixes`."""
     data, file = read_start(path, ld_cache.MAX_BYTES + 1)
-    try:
-        entries = [] if file.flaw else ld_cache.entries(data, machine, filenames.LINUX_PREFIXES)
-    except Flaw as flaw:
-        return Listing(flaw=_flaw(flaw, path))
     paths: dict[str, list[str]] = {}
-    for name, target in entries:
-        if target.startswith("/"):
-            paths.setdefault(name, []).append(target)
+    try:
+        for name, target in () if file.flaw else ld_cache.entries(data, machine, prefixes):
+            if target.startswith("/"):
+                paths.setdefault(name, []).append(target)
+    except Flaw as flaw:
+        return _flaw(flaw, path)
+    return file.flaw or paths
+
+
+def read_loader_cache(path: str, machine: int) -> Listing:
+    """The loader's cache as a listing whose components have whole paths."""
+    paths = cached_paths(path, machine, filenames.LINUX_PREFIXES)
+    if isinstance(paths, Flaw):
+        return Listing(flaw=paths)
     known = filenames.recognise(paths.keys(), windows=False)
-    components = tuple((row, target) for row, name in known for target in paths[name])
-    return Listing(
-        frozenset(t for targets in paths.values() for t in targets), components, file.flaw
-    )
+    return Listing(components=[(row, target) for row, name in known for target in paths[name]])

@@ -6,11 +6,11 @@ import os
 
 from .. import _filenames as filenames
 from .. import _versions as versions
-from .._catalog import CORE, CUDART, DRIVER, RUNTIME
+from .._catalog import COMPONENTS, CORE, CUDART, DRIVER, RUNTIME, UNLISTED
 from .._versions import ANY_MAJOR, narrow, only
 from . import probes
 from .layouts import child, contents, prefix_around, wheel_site
-from .packages import Dist, conda_packages, runtime_version, wheels
+from .packages import FIRST_SHARED_MAJOR, Dist, conda_packages, recorded, runtime_version, wheels
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
     from .facts import Facts
     from .layouts import Candidate
 
-#: Since CUDA 13, the toolkit's wheels share one folder.
-_MAJORS_WITH_OWN_HOMES = range(ANY_MAJOR.start, 13)
+_MAJORS_WITH_OWN_HOMES = range(ANY_MAJOR.start, FIRST_SHARED_MAJOR)
 #: In a path, a larger number is some other product's version.
 _PLAUSIBLE_MAJORS = range(10, 20)
 _DEFINES = (("cuda_runtime_api.h", "#define CUDART_VERSION"), ("cuda.h", "#define CUDA_VERSION"))
@@ -49,7 +48,8 @@ def origin(facts: Facts, candidate: Candidate, file: probes.File) -> Origin:
     """Evidence counts from the inside out: the file, its package, its install, its path."""
     component, path, source, prefix = candidate
     majors, version = _own_evidence(component, path, file, facts.platform.windows)
-    around = _from_wheel(facts, component.package, source, file, majors) or _from_install(
+    package = _package_around(path) if component.package is UNLISTED else component.package
+    around = _from_wheel(facts, package, source, file, majors) or _from_install(
         facts, component, os.path.dirname(path), prefix, file, majors
     )
     version = version or around.version
@@ -63,6 +63,13 @@ def origin(facts: Facts, candidate: Candidate, file: probes.File) -> Origin:
     if component.package.role == CORE and cuda:
         version = version or versions.dotted(cuda)
     return Origin(only(cuda[0]) if cuda else majors, cuda, version, around.shipped_in)
+
+
+def _package_around(path: str) -> Package:
+    """The package whose wheel has its home at `path`."""
+    path = path.replace(os.sep, "/")
+    packages = (row.package for row in COMPONENTS.values())
+    return next((one for one in packages if any(f"/{h}/" in path for h in one.homes)), UNLISTED)
 
 
 def _own_evidence(
@@ -132,10 +139,9 @@ def _wheel_origins(
 def _owner(facts: Facts, dists: list[Dist], site: str, path: str, size: int) -> Dist | None:
     """Wheels of two majors overwrite each other's files. The size in a RECORD tells whose won."""
     if len(dists) > 1 and len({dist.major for dist in dists}) > 1:
-        entry = path[len(site) + 1 :].replace(os.sep, "/") + ","
+        entry = path[len(site) + 1 :].replace(os.sep, "/")
         for dist in dists:
-            lines = facts.text(child(site, f"{dist.folder}/RECORD"), 4 << 20).splitlines()
-            if any(line.startswith(entry) and line.endswith(f",{size}") for line in lines):
+            if facts.get(recorded, dist.path).get(entry, ("", ""))[1] == str(size):
                 return dist
         return None
     return dists[0] if dists else None

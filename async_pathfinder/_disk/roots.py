@@ -9,7 +9,7 @@ from .. import _versions as versions
 from .._catalog import CUDART
 from .._flaws import ABSENT, NOT_A_FOLDER
 from .._jobs import each
-from . import probes, process
+from . import packages, probes, process
 from .layouts import Contents, child, contents, numbered, prefix_around
 
 TYPE_CHECKING = False
@@ -84,12 +84,16 @@ def held_libraries(
 
 def loaded(facts: Facts, _: bool, __: str, paths: tuple[str, ...]) -> list[Contents]:
     held = facts.derive(held_libraries, paths)
-    return [Contents([(row, file.path, "loaded", None) for row, file in held if row])]
+    install = Contents([(row, f.path, "loaded", None) for row, f in held if row], {}, "loaded")
+    install.unlisted = {file.soname: file.path for row, file in held if not row}
+    return [install]
 
 
 def site(facts: Facts, every_kind: bool, path: str, flat: bool) -> list[Contents]:
     layouts = ["site", "flat"] if flat else ["site"]
-    return _read(facts, every_kind, "wheel", None, *[(layout, path) for layout in layouts])
+    (install,) = _read(facts, every_kind, "wheel", None, *[(layout, path) for layout in layouts])
+    install.site, install.wheels = path, facts.derive(packages.wheels, path)
+    return [install]
 
 
 def folder(facts: Facts, _: bool, path: str, source: Source) -> list[Contents]:
@@ -123,6 +127,13 @@ def toolkit(facts: Facts, every_kind: bool, path: str, source: Source) -> list[C
     elif version == "cuda" and versions.parse(os.path.basename(above)):
         tops += [f"{above}/math_libs", f"{above}/comm_libs/nccl", f"{above}/comm_libs/nvshmem"]
     return _read(facts, every_kind, source, path, *(("prefix", top) for top in tops))
+
+
+def hpc_sdk(facts: Facts, every_kind: bool, path: str, source: Source) -> list[Contents]:
+    """The toolkits of one release of the HPC SDK, newest first."""
+    parent = child(path, "cuda")
+    paths = [child(parent, name) for name in numbered(facts.listing(parent).names, "")]
+    return _toolkits(facts, every_kind, paths, source)
 
 
 def _toolkits(facts: Facts, every_kind: bool, paths: list[str], source: Source) -> list[Contents]:
@@ -177,7 +188,11 @@ def around_nvcc(facts: Facts, every_kind: bool, path: str) -> list[Contents]:
     nvcc = probes.check_program(child(path, "nvcc.exe" if windows else "nvcc"), windows)
     if nvcc.flaw:
         return []
-    return _toolkits(facts, every_kind, [*map(prefix_around, reversed(nvcc.folders))], "nvcc")
+    prefixes = [*map(prefix_around, reversed(nvcc.folders))]
+    # The HPC SDK's nvcc only picks one of the toolkits beside its `compilers`.
+    sdk, name = os.path.split(prefixes[-1])
+    within_sdk = hpc_sdk(facts, every_kind, sdk, "nvcc") if name == "compilers" else []
+    return within_sdk or _toolkits(facts, every_kind, prefixes, "nvcc")
 
 
 def nsight(facts: Facts, every_kind: bool, _: str, product: str) -> list[Contents]:

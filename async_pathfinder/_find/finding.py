@@ -5,7 +5,8 @@ from __future__ import annotations
 from .. import _request as request
 from .._choose import messages
 from .._choose.conflicts import conflicts
-from .._choose.resolver import Choice, Trail
+from .._choose.majors import Choice
+from .._choose.resolver import Trail
 from .._errors import NotFoundError
 from .._jobs import Silence
 from .._model import Explanation, Found, Missing, Report
@@ -30,6 +31,18 @@ async def _architecture(
     return await native_architecture(timeout)
 
 
+async def _nearest(
+    session: Session, row: Component, architecture: str | None, sm_arch: str | int | None
+) -> str | None:
+    """Code for an older architecture runs on a newer device, so "native" may fall back."""
+    if not architecture or request.architecture(sm_arch, row) != request.NATIVE:
+        return architecture
+    trail = await session.one(session.resolver.resolve(row, architecture), f"the {row}")
+    present = () if trail.winner else messages.architectures(trail)
+    older = [one for one in present if one.isdecimal() and int(one) < int(architecture)]
+    return older[-1] if older else architecture
+
+
 async def find(
     name: str,
     kind: str,
@@ -44,7 +57,8 @@ async def find(
     session = Session(cuda, timeout, [row])
 
     async def search() -> Found:
-        (trail,), _ = await session.resolve([row], architecture, required=True)
+        variant = await _nearest(session, row, architecture, sm_arch)
+        (trail,), _ = await session.resolve([row], variant, required=True)
         assert trail.winner
         found = session.view.answers["find", name, kind, cuda, sm_arch] = trail.winner.found()
         return found
@@ -97,7 +111,7 @@ async def explain(
     async def search() -> Explanation:
         resolver = session.resolver
         await session.look_everywhere([row])
-        trail = Trail(row, resolver.tiers(row), architecture)
+        trail = Trail(row, resolver.tiers(row), await _nearest(session, row, architecture, sm_arch))
         (silence,) = await session.gather([resolver.follow(trail, to_the_end=True)])
         choice = Choice(None, "one build serves all")
         if row.package.has_major:

@@ -17,15 +17,16 @@ MAX_PATH_BYTES = 65536
 _PT_LOAD, _PT_DYNAMIC, _PT_NOTE = 1, 2, 4
 _DT_NULL, _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 0, 1, 5, 14, 15, 29
 _DT_FLAGS_1, _DF_1_PIE = 0x6FFFFFFB, 0x08000000
-_ET_DYN, _SHT_NOBITS, _SHF_ALLOC, _NT_GNU_BUILD_ID = 3, 8, 2, 3
+_ET_EXEC, _ET_DYN, _SHT_NOBITS, _SHF_ALLOC, _NT_GNU_BUILD_ID = 2, 3, 8, 2, 3
 _MACHINES = {3: "32-bit x86", 21: "ppc64", 40: "32-bit Arm", 62: "x86-64", 183: "aarch64"}
 
 
 class Elf:
     """A shared object for `machine` whose file holds all that its headers promise."""
 
-    def __init__(self, data: Bytes, machine: int) -> None:
+    def __init__(self, data: Bytes, machine: int, *, or_program: bool = False) -> None:
         self._data = data
+        self._or_program = or_program
         header = data.at(0, min(64, data.size))
         if header[:4] != b"\x7fELF":
             raise Flaw(UNFIT, "not an ELF shared object") if data.size else Flaw(DAMAGED, "empty")
@@ -34,7 +35,7 @@ class Elf:
         if header[4:6] != b"\2\1" or built_for != machine:
             name = _MACHINES.get(built_for, f"ELF machine {built_for}")
             raise Flaw(UNFIT, f"built for another processor ({name})")
-        if kind != _ET_DYN:
+        if kind != _ET_DYN and not (or_program and kind == _ET_EXEC):
             raise Flaw(UNFIT, "an ELF file, but not a shared object")
         table, self._section_table = unpack_from("<QQ", header, 32)
         entry_size, count, _, self._section_count, self._names = unpack_from("<5H", header, 54)
@@ -70,7 +71,7 @@ class Elf:
         needed = [words[2 * at + 1] for at, tag in enumerate(kinds) if tag == _DT_NEEDED]
         if len(needed) > MAX_NEEDED:
             raise malformed(f"it needs over {MAX_NEEDED} libraries")
-        if tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE:
+        if tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE and not self._or_program:
             raise Flaw(UNFIT, "a program, not a shared object")
         strings = self._offset_of(tags.get(_DT_STRTAB, -1))
         names = self._data.strings([strings + at for at in needed], MAX_NAME_BYTES)
@@ -113,3 +114,7 @@ class Elf:
             for name, kind, flags, offset, size in rows
             if flags & _SHF_ALLOC and kind != _SHT_NOBITS and 0 < size <= self._data.size - offset
         ]
+
+    def constants(self) -> list[tuple[int, int]]:
+        """(file offset, size) of the sections that hold string constants."""
+        return [(at, size) for name, at, size in self.sections() if name.endswith(b"rodata")]

@@ -86,6 +86,15 @@ def _interrogate(cdll: ctypes.CDLL) -> tuple[int, tuple[Device, ...], _CallError
     return version, devices, None if devices else _CallError(_NO_DEVICE, NO_DEVICE)
 
 
+def too_new_for(device: Device, major: int) -> str:
+    capability = device.compute_capability
+    last = max((one for one in range(11, major) if versions.runs_on(one, capability)), default=10)
+    return (
+        f"CUDA {major} has no code for the {device.name} (sm_{capability[0]}{capability[1]}), so "
+        f"no kernel runs on it. Install CUDA {last} and packages that are built for it"
+    )
+
+
 class Start:
     """cuInit on a worker, so that it overlaps whatever the caller does next."""
 
@@ -109,6 +118,12 @@ class Start:
         if major and number // 1000 < major:
             too_old = versions.driver_too_old(f"{version or path}, for CUDA {cuda}", major)
             problem, kind = f"{too_old}; also, {problem}" if problem else too_old, TOO_OLD
+        elif (
+            major
+            and devices
+            and not any(versions.runs_on(major, d.compute_capability) for d in devices)
+        ):
+            problem, kind = too_new_for(devices[0], major), TOO_OLD
         return DriverInfo(path, version, cuda, devices, problem), kind
 
 

@@ -18,7 +18,7 @@ from .plan import PATIENCE, Planner, Step, in_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
+    from collections.abc import Awaitable, Callable, Container
 
     from .._catalog import Component
     from .._disk.copies import Copy
@@ -54,6 +54,10 @@ class Loading:
         self._store: str | None = None
         self.missing: list[Missing] = []
         self.notes: list[str] = []
+        #: The libraries whose parts may be left to them.
+        self.lean: set[Component] = set()
+        #: Whether this may load another major than the cache's, which then binds later calls.
+        self.steers = bool(session.argument) or any(row.file for row in rows)
         #: Called for each library as soon as it is in the process.
         self.on_loaded: Callable[[Component, Loaded], None] = lambda row, loaded: None
 
@@ -63,6 +67,15 @@ class Loading:
             await self.session.look_everywhere(self.rows)
         trails, self.missing = await self.session.resolve(self.rows, required=self._required)
         return [trail.winner for trail in trails if trail.winner]
+
+    def without_unnamed(self, copies: list[Copy], named: Container[Component] = ()) -> list[Copy]:
+        """Some libraries are only loaded for a caller that names them."""
+        left = [c for c in copies if c.component.only_by_name and c.component not in named]
+        self.notes = [
+            f"{row.name} was left out: {row.only_by_name}. Name it to load it"
+            for row in (copy.component for copy in left)
+        ]
+        return [copy for copy in copies if copy not in left]
 
     async def approve(self, steps: list[Step]) -> list[Step]:
         """A last word on the plan."""
@@ -86,8 +99,7 @@ class Loading:
         finally:
             if self._store and lessons:
                 profiles.learn(self._store, lessons)
-            # A major that was asked for is now in the process, and binds later calls.
-            if session.argument:
+            if self.steers:
                 session.view = cache.renew(session.view)
         return [(step.owner, outcomes[step]) for step in wanted]
 
@@ -101,7 +113,7 @@ class Loading:
         is_read = reading and await briefly(PATIENCE, reading) is not None
         self._store = path if is_read else None
         fetches = Fetches(facts, self._store, held, session.timeout)
-        steps = await self.approve(await Planner(session, mapped, held).plan(copies))
+        steps = await self.approve(await Planner(session, mapped, held, self.lean).plan(copies))
         return list(dict.fromkeys(steps)), fetches
 
     async def _look_at_process(self) -> tuple[tuple[str, ...], list[File]]:

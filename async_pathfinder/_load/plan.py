@@ -8,15 +8,19 @@ from time import monotonic
 from .. import _catalog as catalog
 from .. import _filenames as filenames
 from .._choose import messages
+from .._choose.remedies import remedy
 from .._disk import copies, probes, process
 from .._disk.layouts import child
 from .._errors import LoadError, PathfinderError
 from .._flaws import CUT_SHORT, is_kind
 from .._jobs import Silence
+from .._versions import ANY_MAJOR
 from .._waiting import briefly, together
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Container, Sequence
+
     from .._catalog import Component
     from .._disk.copies import Copy
     from .._disk.probes import File, Listing
@@ -25,7 +29,9 @@ if TYPE_CHECKING:
 
 #: How long a load waits for what it can do without: the profiles, and libraries opened later.
 PATIENCE = 0.5
-_GLIBC = ("libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.so", "libutil.so", "ld-linux")
+#: How the names start of the libraries that may be NVIDIA's without having a row.
+_NVIDIA = ("libcu", "libnv", "cu", "nv")
+GLIBC = ("libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.so", "libutil.so", "ld-linux")
 
 
 class Step:
@@ -62,8 +68,16 @@ class Step:
 class Planner:
     """`mapped` is all code in the process; `held` are the files of it that could be NVIDIA's."""
 
-    def __init__(self, session: Session, mapped: tuple[str, ...], held: list[File]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        mapped: tuple[str, ...],
+        held: list[File],
+        lean: Container[Component] = (),
+    ) -> None:
         self._session = session
+        #: The libraries whose parts are left to them, where they are sure to reach those.
+        self._lean = lean
         self._resolver = session.resolver
         self._facts = session.resolver.facts
         self._windows = self._facts.platform.windows
@@ -118,7 +132,8 @@ class Planner:
                 self._refuse_second_copy(step)
                 await self._add_needs(step)
             if step.copy:
-                await self._add_parts(step)
+                if step.owner.parts:
+                    await self._add_parts(step)
                 for name in step.owner.opens + step.owner.may_open:
                     if later := await briefly(PATIENCE, self._opened_later(step, name)):
                         step.opens.append(later)
@@ -143,7 +158,7 @@ class Planner:
     async def _add_needs(self, step: Step) -> None:
         """A name that gets no step is left to the system's loader."""
         for name in step.file.needed:
-            if name.startswith(_GLIBC):
+            if name.startswith(GLIBC):
                 continue
             row = self._row(name)
             need = await (self._library_for(step, row, name) if row else self._sibling(step, name))
@@ -157,14 +172,26 @@ class Planner:
                 await together(map(self._listing, folders))
 
     async def _sibling(self, user: Step, name: str) -> Step | None:
-        if name.lower() in self._held or not (path := await self._beside(user.file, name)):
+        if name.lower() in self._held:
             return None
+        if not (path := await self._beside(user.file, name)):
+            return await self._in_a_wheel(name) if name.startswith(_NVIDIA) else None
         file = await self._library(path)
         if filenames.is_part(user.owner, name, self._windows):
             return self._step(user.owner, file, None)
         if is_kind(file.flaw, CUT_SHORT):
             raise _damaged(user, file)
-        return None
+        is_own = user.copy and user.copy.source == "wheel" and name.startswith(_NVIDIA)
+        return self._step(user.owner, file, None) if is_own and not file.flaw else None
+
+    async def _in_a_wheel(self, name: str) -> Step | None:
+        """A library that no row knows, where the system's loader would not look."""
+        from .._file_rows import row_for
+
+        row = row_for(name)
+        trail = await briefly(PATIENCE, self._resolver.resolve(row)) if row else None
+        copy = trail.winner if trail else None
+        return await self._step_of(copy) if copy and copy.source == "wheel" else None
 
     async def _winner(self, row: Component) -> Copy | None:
         """The answer's copy of a dependency. An override that leads nowhere raises."""
@@ -174,8 +201,7 @@ class Planner:
         return trail.winner
 
     async def _answers_to(self, copy: Copy, name: str) -> bool:
-        file = await self._library(copy.path)
-        return name.lower() in (file.soname.lower(), os.path.basename(copy.path).lower())
+        return (await self._library(copy.path)).answers_to(name)
 
     async def _library_for(self, user: Step, row: Component, name: str) -> Step | None:
         if (winner := await self._winner(row)) and await self._answers_to(winner, name):
@@ -190,34 +216,61 @@ class Planner:
             same_major = len(own_majors) == 1 and own_majors[0] in copy.origin.majors
             if not copy.flaw and (same_major or not objection):
                 return await self._step_of(copy)
+        advice = await self._remedy(name, own_majors)
         if fitting:
             # Left to itself, the loader would bind that copy, or crash on it.
             copy, objection = fitting[0]
-            major = (await self._resolver.choice()).major
             raise user.refusal(
-                f"it needs {name}, and {copy.path} is {copy.flaw or objection}.",
-                messages.install_hint(row, major, self._resolver.wanted),
+                f"it needs {name}, and {copy.path} is {copy.flaw or objection}.", advice
             )
+        user.advice = user.advice or f"It needs {name}, which was not found. {advice}"
         return None
 
+    async def _remedy(self, name: str, majors: Sequence[int]) -> str:
+        from .._file_rows import row_for
+
+        row = row_for(name)
+        major = majors[0] if len(majors) == 1 else (await self._resolver.choice()).major
+        return remedy(self._resolver, [await self._resolver.resolve(row)], major) if row else ""
+
     async def _opened_later(self, step: Step, name: str) -> Step | None:
-        if not (copy := await self._winner(catalog.library(name))):
-            return None
-        if name in step.owner.may_open and await self._reaches(step.file, copy.path):
+        row, majors = catalog.library(name), step.copy.origin.majors if step.copy else ANY_MAJOR
+        copy = await self._winner(row)
+        if copy and copy.source != "override" and not _overlap(copy.origin.majors, majors):
+            # It was asked for by a file name of another major than the answer's.
+            others = [other for other, _ in (await self._resolver.every_copy(row)).copies]
+            copy = next(
+                (c for c in others if not c.flaw and _overlap(c.origin.majors, majors)), None
+            )
+        if not copy or (name in step.owner.may_open and await self._reaches(step.file, copy.path)):
             return None
         return await self._step_of(copy)
 
     async def _add_parts(self, step: Step) -> None:
         """Once they are in the process, anyone can open them by bare name."""
-        for folder in step.file.folders if step.owner.parts else ():
-            files = await self._facts.study(copies.parts_in, folder, step.owner, step.file.soname)
-            for part in {part.soname: part for part in reversed(files)}.values():
-                if is_kind(part.flaw, CUT_SHORT):
-                    raise _damaged(step, part)
-                if not part.flaw and part.soname.lower() not in self._held:
-                    step.parts.append(self._step(step.owner, part, None))
-            if files:
-                return
+        files = await self._parts_in(step, step.file.folders)
+        files = files or await briefly(PATIENCE, self._parts_elsewhere(step)) or []
+        if files and step.owner in self._lean and await self._reaches(step.file, files[0].path):
+            return
+        for part in {part.soname: part for part in reversed(files)}.values():
+            if is_kind(part.flaw, CUT_SHORT):
+                raise _damaged(step, part)
+            if not part.flaw and part.soname.lower() not in self._held:
+                step.parts.append(self._step(step.owner, part, None))
+
+    async def _parts_in(self, step: Step, folders: list[str]) -> list[File]:
+        for folder in folders:
+            job = self._facts.study(copies.parts_in, folder, step.owner, step.file.soname)
+            if files := await job:
+                return files
+        return []
+
+    async def _parts_elsewhere(self, step: Step) -> list[File]:
+        """Freezing tools copy a library without its parts. Those of the same build come first."""
+        trail = await self._resolver.every_copy(step.owner)
+        twins = [c.file for c, why in trail.copies if not why and c.file.soname == step.file.soname]
+        twins.sort(key=lambda twin: twin.size != step.file.size)
+        return await self._parts_in(step, [folder for twin in twins for folder in twin.folders])
 
     async def _beside(self, file: File, name: str) -> str | None:
         for folder in file.folders:
@@ -236,6 +289,10 @@ class Planner:
             return False
         ahead = [one for one in await self._facts.probe(process.loader_path) if one != home]
         return not any(name in one.names for one in await together(map(self._listing, ahead)))
+
+
+def _overlap(these: range, those: range) -> bool:
+    return these.start < those.stop and those.start < these.stop
 
 
 def _damaged(step: Step, file: File) -> LoadError:

@@ -7,6 +7,7 @@ from .._catalog import LIBCUDA
 from .._errors import DriverError, NotFoundError, PathfinderError
 from .._model import Failed, Loaded, LoadReport, Missing
 from .._session import Session, unsupported
+from .everything import Everything
 from .libraries import Loading
 
 TYPE_CHECKING = False
@@ -14,13 +15,12 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
     from .._catalog import Component
-    from .._disk.copies import Copy
     from .._model import DriverInfo, Progress
     from .._types import Cuda
 
 
 async def load(name: str, cuda: Cuda, timeout: float | None, *, shared: bool = False) -> Loaded:
-    row, session = request.component(name, "library"), Session(cuda, timeout)
+    row, session = request.libraries([name])[0], Session(cuda, timeout)
     ((_, loaded),) = await Loading(session, [row], required=True, shared=shared).run()
     assert isinstance(loaded, Loaded)
     session.view.answers["load", name, cuda, shared] = loaded
@@ -34,26 +34,13 @@ async def load_all(
     init_driver: bool,
     progress: Callable[[Progress], object] | None,
 ) -> LoadReport:
-    rows, session = request.components(names, "library"), Session(cuda, timeout)
+    rows, session = request.libraries(names), Session(cuda, timeout)
     if names is not None:
         loading = Loading(session, rows, required=True, progress=progress)
         return await report(loading, init_driver, strict=True)
     if reason := unsupported():
         return LoadReport((), (), tuple(Missing(row.name, row.kind, reason) for row in rows))
-    return await report(_Everything(session, rows, required=False, progress=progress), init_driver)
-
-
-class _Everything(Loading):
-    """Whatever is there, less what could harm the process."""
-
-    async def choose(self) -> list[Copy]:
-        copies = await super().choose()
-        self.notes = [
-            f"{row.name} was left out: {row.only_by_name}. Name it to load it"
-            for row in (copy.component for copy in copies)
-            if row.only_by_name
-        ]
-        return [copy for copy in copies if not copy.component.only_by_name]
+    return await report(Everything(session, rows, required=False, progress=progress), init_driver)
 
 
 async def report(loading: Loading, init_driver: bool, *, strict: bool = False) -> LoadReport:

@@ -1,0 +1,96 @@
+"""What the installed Python packages say of themselves: names, requirements and files.
+
+`importlib.metadata` and `packaging.requirements` each take longer to import than this takes to
+run, and the first would read a folder again that a search has listed.
+"""
+
+from __future__ import annotations
+
+import re
+
+from .._catalog import COMPONENTS, Package
+from .._jobs import each
+from .layouts import child
+from .packages import FIRST_SHARED_MAJOR, TOOLKIT_WHEELS, Dist, normal_name, split_major
+from .probes import read_start
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .facts import Facts
+
+MAX_METADATA_BYTES = 1 << 20
+_TOOLKIT = "cuda-toolkit"
+_REQUIREMENT = re.compile(r"(?im)^Requires-Dist:[ \t]*([\w.-]+)[ \t]*(?:\[(.*?)\])?([^;\n]*)(.*)")
+_EXTRA = re.compile(r"""extra\s*==\s*['"]([^'"]*)""")
+#: As in cupy-cuda12x, jax-cuda12-plugin, faiss-gpu-cu12 and the version 2.5.1+cu121.
+_TAG = re.compile(r"(?:^|[-+])cu(?:da)?-?(1\d)[\dx]?(?:$|[-.])")
+_LOWEST = re.compile(r"(?:==|>=|~=|>)\s*(1\d)\b")
+_PACKAGES = list(dict.fromkeys(row.package for row in COMPONENTS.values()))
+_WHEELS = {_TOOLKIT, *(name for package in _PACKAGES for name in package.wheels)}
+
+
+class Requirement:
+    """`extra` is the extra that asks for it, or empty."""
+
+    def __init__(self, name: str, extras: str, specifier: str, marker: str) -> None:
+        self.name = normal_name(name)
+        self.extra = match[1].lower() if (match := _EXTRA.search(marker)) else ""
+        project, major = split_major(self.name)
+        #: NVIDIA's packages that it installs, and their CUDA major.
+        self.packages: list[Package] = []
+        if project == _TOOLKIT:
+            names = {extra.strip().lower() for extra in extras.split(",")}
+            rows = [row for (_, key), row in COMPONENTS.items() if key in names or "all" in names]
+            self.packages = [row.package for row in rows if row.package.in_toolkit]
+            major = int(lowest[1]) if (lowest := _LOWEST.search(specifier)) else None
+        elif project in _WHEELS:
+            self.packages = [package for package in _PACKAGES if project in package.wheels]
+            major = major or (FIRST_SHARED_MAJOR if project in TOOLKIT_WHEELS else None)
+        self.major = major if project in _WHEELS else None
+
+
+def installed(facts: Facts, sites: tuple[str, ...]) -> dict[str, Dist]:
+    """By name. As for imports, the first site counts."""
+    found: dict[str, Dist] = {}
+    for site, listing in zip(sites, facts.listings(sites), strict=True):
+        for folder in sorted(n for n in listing.names if n.endswith((".dist-info", ".egg-info"))):
+            dist = Dist(site, folder)
+            found.setdefault(dist.name, dist)
+    return found
+
+
+def is_part_of_cuda(dist: Dist) -> bool:
+    """Whether it is one of NVIDIA's wheels of libraries, and so no user of them."""
+    return dist.project in _WHEELS or bool(dist.major and dist.name.startswith("nvidia-"))
+
+
+def requirements(metadata: str) -> list[Requirement]:
+    data = read_start(child(metadata, "METADATA"), MAX_METADATA_BYTES)[0].replace(b"\r", b"")
+    header = data.partition(b"\n\n")[0].decode("utf-8", "replace")
+    return [Requirement(*fields) for fields in _REQUIREMENT.findall(header)]
+
+
+def tagged_major(text: str) -> int | None:
+    return int(tag[1]) if (tag := _TAG.search(text)) else None
+
+
+def declared_major(facts: Facts, dist: Dist) -> tuple[int | None, bool]:
+    """The one CUDA major that a package names, and whether it does so outside its extras."""
+    if major := tagged_major(dist.name) or tagged_major(dist.version):
+        return major, True
+    asked = [one for one in facts.get(requirements, dist.path) if one.major]
+    firm = {one.major for one in asked if not one.extra}
+    majors = list(firm or {one.major for one in asked})
+    return (majors[0], bool(firm)) if len(majors) == 1 else (None, False)
+
+
+def users_by_major(facts: Facts, sites: tuple[str, ...]) -> dict[int, list[str]]:
+    """The names of the packages that are built for each CUDA major."""
+    dists = [dist for dist in facts.derive(installed, sites).values() if not is_part_of_cuda(dist)]
+    users: dict[int, list[str]] = {}
+    for dist, (major, _) in zip(
+        dists, each(lambda d: declared_major(facts, d), dists), strict=True
+    ):
+        if major:
+            users.setdefault(major, []).append(dist.name)
+    return users

@@ -1,0 +1,214 @@
+"""From a distribution name, an import name or a path to the files that it stands for.
+
+Targets are read, never imported or run.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .._errors import UnknownNameError
+from .._jobs import each
+from . import distributions, probes
+from .binaries import Binary
+from .layouts import child
+from .packages import normal_name, record_entries, record_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from .facts import Facts
+    from .packages import Dist
+
+#: The limits for a package that has no list of its files.
+MAX_FOLDERS, MAX_DEPTH = 5000, 8
+_BINARY = re.compile(r"(?i)\.(so(\.\d+)*|dll|pyd)$")
+_ABOUT_CUDA = re.compile(r"cuda|gpu|cu1\d")
+
+
+class Target:
+    """`dists` are a distribution and its plugins. `binaries` are all of theirs that are whole."""
+
+    def __init__(self, facts: Facts, name: str, dists: list[Dist], paths: Iterable[str]) -> None:
+        self.name = name
+        self.dists = dists
+        read = each(lambda path: facts.derive(Binary, path), dict.fromkeys(paths))
+        self.binaries = [binary for binary in read if binary.file.linkage]
+        self.requirements = [
+            one for dist in dists for one in facts.get(distributions.requirements, dist.path)
+        ]
+        declared = [distributions.declared_major(facts, dist) for dist in dists]
+        firm = {major for major, is_firm in declared if major and is_firm}
+        #: The majors in its names and requirements, and whether they are more than extras.
+        self.declared = firm or {major for major, _ in declared if major}
+        self.is_firm = bool(firm)
+        self.links_cuda = any(binary.linked or binary.held for binary in self.binaries)
+
+
+def listed_binaries(metadata: str) -> list[str] | None:
+    """The binaries in a RECORD. None if there is no list, as for an editable install."""
+    text = record_text(metadata)
+    lines = {
+        text[text.rfind("\n", 0, hit.start()) + 1 : hit.end()]
+        for ending in ("so", "dll", "pyd", "pth")
+        for hit in re.finditer(rf"\.{ending}.*", text)
+    }
+    paths = sorted(record_entries(lines))
+    binaries = [path for path in paths if _BINARY.search(path)]
+    return binaries if binaries or (text and not any(p.endswith(".pth") for p in paths)) else None
+
+
+def top_names(metadata: str) -> frozenset[str]:
+    """The folders and modules that a wheel has put into its site."""
+    return frozenset(re.findall(r'\n"?([^/.,\n]+)', "\n" + record_text(metadata)))
+
+
+def binaries_below(facts: Facts, top: str) -> list[str]:
+    found, level, budget = [], [top], MAX_FOLDERS
+    for _ in range(MAX_DEPTH):
+        level, budget = level[: max(budget, 0)], budget - len(level)
+        paths = [
+            (child(folder, name), name)
+            for folder, listing in zip(level, facts.listings(level), strict=True)
+            for name in sorted(listing.names)
+        ]
+        found += [path for path, name in paths if _BINARY.search(name)]
+        level = [path for path, name in paths if "." not in name and name != "__pycache__"]
+    return found
+
+
+def _module_files(facts: Facts, sites: tuple[str, ...], module: str) -> tuple[str, list[str]]:
+    """The first site that has `module`, and its binaries there."""
+    *parents, last = module.split(".")
+    for site in sites:
+        folder = child(site, "/".join(parents)) if parents else site
+        names = facts.listing(folder).names
+        files = [child(folder, name) for name in sorted(names) if name.startswith(f"{last}.")]
+        files = [path for path in files if _BINARY.search(path)]
+        if last in names or f"{last}.py" in names or files:
+            # auditwheel keeps the libraries that it bundles in a folder beside the package.
+            tops = [child(folder, name) for name in (last, f"{last}.libs") if name in names]
+            return site, files + [path for top in tops for path in binaries_below(facts, top)]
+    return "", []
+
+
+def _files(facts: Facts, sites: tuple[str, ...], dist: Dist) -> list[str]:
+    if (listed := facts.get(listed_binaries, dist.path)) is not None:
+        return [os.path.normpath(child(dist.site, path)) for path in listed]
+    modules = facts.text(child(dist.path, "top_level.txt"), 4096).split()
+    modules = [name for name in modules if name.isidentifier()] or [dist.name.replace("-", "_")]
+    return [path for module in modules for path in _module_files(facts, sites, module)[1]]
+
+
+def _brought(facts: Facts, sites: tuple[str, ...], dists: list[Dist], *, fully: bool) -> list[Dist]:
+    """`dists` and their installed plugins; with `fully`, also all that they must have."""
+    installed = facts.derive(distributions.installed, sites)
+    found = dict.fromkeys(dists)
+    queue = list(dists)
+    for dist in queue:
+        names = [n for n in installed if n.startswith(f"{dist.name}-") and _ABOUT_CUDA.search(n)]
+        for one in facts.get(distributions.requirements, dist.path):
+            is_kin = _is_kin(one.name, dist)
+            is_plugin = _ABOUT_CUDA.search(one.extra) and (is_kin or _ABOUT_CUDA.search(one.name))
+            if is_plugin or (not one.extra and (is_kin or fully)):
+                names.append(one.name)
+        for other in (installed[name] for name in names if name in installed):
+            if other not in found and not distributions.is_part_of_cuda(other):
+                found[other] = None
+                queue.append(other)
+    return list(found)
+
+
+def _is_kin(name: str, dist: Dist) -> bool:
+    """As jaxlib is to jax, and jax-cuda12-pjrt to jax-cuda12-plugin."""
+    return name.startswith(dist.name.partition("-")[0])
+
+
+def of_dists(facts: Facts, sites: tuple[str, ...], name: str, dists: list[Dist]) -> Target:
+    groups = each(lambda dist: _files(facts, sites, dist), dists)
+    return Target(facts, name, dists, (path for group in groups for path in group))
+
+
+def _owners(facts: Facts, sites: tuple[str, ...], site: str, module: str) -> list[Dist]:
+    dists = [d for d in facts.derive(distributions.installed, sites).values() if d.site == site]
+    top = module.partition(".")[0]
+    tops = each(lambda dist: facts.get(top_names, dist.path), dists)
+    owners = [dist for dist, names in zip(dists, tops, strict=True) if top in names]
+    if len(owners) > 1 and top != module:  # A namespace.
+        start = "\n" + module.replace(".", "/")
+        owners = [dist for dist in owners if start in "\n" + record_text(dist.path)]
+    return owners
+
+
+def _of_path(facts: Facts, path: str, name: str) -> Target:
+    if not facts.listing(path).flaw:
+        return Target(facts, name, [], binaries_below(facts, path))
+    if flaw := facts.derive(Binary, path).file.flaw:
+        raise UnknownNameError(
+            f"cannot read the target {path}: it is {flaw}.",
+            "Give the path of a shared library or a program, or the name of an installed package.",
+        )
+    # What it links from its own folders may be what needs CUDA.
+    paths = [path]
+    for one in paths:
+        file = facts.derive(Binary, one).file
+        folders = [*file.search_path, *(file.folders if facts.platform.windows else ())]
+        for folder in map(os.path.normpath, folders):
+            beside = (child(folder, n) for n in file.needed if n in facts.listing(folder).names)
+            paths += [p for p in beside if p not in paths and not facts.derive(Binary, p).row]
+    return Target(facts, name, [], paths)
+
+
+def read(facts: Facts, name: str, sites: tuple[str, ...], working_folder: str) -> Target:
+    path = os.path.normpath(os.path.join(working_folder, os.path.expanduser(name)))
+    if "/" in name or os.sep in name or _BINARY.search(name) or name.lower().endswith(".exe"):
+        return _of_path(facts, path, name)
+    installed = facts.derive(distributions.installed, sites)
+    # As it was typed for pip: jax[cuda12], torch==2.5.
+    bare = re.split(r"[\[<>=!~ ]", name)[0]
+    if dist := installed.get(normal_name(bare)):
+        dists = [dist]
+    else:
+        is_module = all(step.isidentifier() for step in bare.split("."))
+        site, paths = _module_files(facts, sites, bare) if is_module else ("", [])
+        if not site:
+            if probes.check_file(path).flaw:
+                raise _unknown(facts, name, sites)
+            return _of_path(facts, path, name)
+        if not (dists := _owners(facts, sites, site, bare)):
+            return Target(facts, name, [], paths)
+    target = of_dists(facts, sites, name, _brought(facts, sites, dists, fully=False))
+    if target.links_cuda or target.declared:
+        return target
+    # It may use CUDA through another package, as faster-whisper does through CTranslate2.
+    return of_dists(facts, sites, name, _brought(facts, sites, dists, fully=True))
+
+
+def everything(facts: Facts, sites: tuple[str, ...]) -> list[Target]:
+    """Each installed package by itself, and each folder beside them that none has put there."""
+    dists = list(facts.derive(distributions.installed, sites).values())
+    users = [dist for dist in dists if not distributions.is_part_of_cuda(dist)]
+    found = each(lambda dist: of_dists(facts, sites, dist.name, [dist]), users)
+    owned = {"nvidia", "__pycache__"}.union(*each(lambda d: facts.get(top_names, d.path), dists))
+    owned.update(dist.name.replace("-", "_") for dist in dists)
+    for site in dict.fromkeys(dist.site for dist in dists if dist.path.endswith(".dist-info")):
+        for name in sorted(facts.listing(site).names - owned):
+            if name.isidentifier():
+                found.append(Target(facts, name, [], _module_files(facts, (site,), name)[1]))
+    return found
+
+
+def _unknown(facts: Facts, name: str, sites: tuple[str, ...]) -> UnknownNameError:
+    import difflib
+
+    names, wanted = list(facts.derive(distributions.installed, sites)), normal_name(name[:100])
+    near = [one for one in names if one.startswith(wanted)][:3]
+    near = list(dict.fromkeys(near + difflib.get_close_matches(wanted, names, 3, 0.5)))
+    return UnknownNameError(
+        f"no package or module {name[:100]!r} is installed for this Python.",
+        f"Looked in: {', '.join(sites[:8])}.",
+        *([f"Nearest installed names: {', '.join(near)}."] if near else []),
+        "Install it, or give the path of its binary.",
+    )

@@ -1,0 +1,99 @@
+"""Checks one package that uses CUDA: is it served, and would the loader bind the right files?"""
+
+from __future__ import annotations
+
+import os
+
+from .._serve.needs import HELD, LINKED, REQUIRED, Need, User
+from .findings import Findings, bound, displaced, named, worse_rival
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._disk.copies import Copy
+    from .._serve.service import Service
+
+
+def summary(service: Service) -> str:
+    dists = service.demand.target.dists
+    title = f"{dists[0].name} {dists[0].version}" if dists else service.name
+    found = [trail.winner.component.name for trail in service.trails.values() if trail.winner]
+    major = f"CUDA {service.major}" if service.major and not service.demand.is_open else "any CUDA"
+    return f"{title}: {major}; it gets {', '.join(found) or 'nothing'}"
+
+
+async def check(service: Service, findings: Findings) -> None:
+    _check_lacks(service, findings)
+    if service.is_served and not service.resolver.env.platform.windows:
+        await _check_bindings(service, findings)
+
+
+def _is_main(service: Service, need: Need) -> bool:
+    """Whether one of the package's largest binaries links it. A small one is an optional part."""
+    largest = max((binary.file.size for binary in service.demand.target.binaries), default=0)
+    return any(need.rows[0] in user.linked and 2 * user.file.size > largest for user in need.users)
+
+
+def _check_lacks(service: Service, findings: Findings) -> None:
+    target, lacking = service.demand.target, service.wanting
+    if not lacking:
+        return
+    required = {p for one in target.requirements if not one.extra for p in one.packages}
+    if service.is_served:
+        vital = [
+            need
+            for need in lacking
+            if (need.evidence in (LINKED, REQUIRED) and need.rows[0].package in required)
+            or (_is_main(service, need) and service.other_copy([need]))
+        ]
+        state = "will fail" if vital else "cannot use an optional part"
+    else:
+        # With nothing installed in its place, it may well be meant to run on the CPU.
+        is_pinned = target.is_firm or any(need.users and need.rows[0].file for need in lacking)
+        is_mismatch = is_pinned and service.other_copy(lacking)
+        is_meant = any(_is_main(service, n) or n.rows[0].package in required for n in lacking)
+        vital, state = lacking if is_mismatch or is_meant else [], "cannot use CUDA"
+    told = vital or [need for need in lacking if need.evidence != HELD or not service.is_served]
+    # Many packages offer CUDA as an extra that few of their users want.
+    if told and (vital or service.demand.users or target.is_firm or service.other_copy(told)):
+        name = target.dists[0].name if target.dists else service.name
+        findings.add(vital, "{} {}: {}. {}".format(name, state, *service.complaint(told)))
+
+
+def _inherited(service: Service, user: User) -> tuple[str, ...]:
+    """The DT_RPATH of the package's binaries that load `user`, directly or not."""
+    files = [user.file]
+    for file in files:
+        others = (binary.file for binary in service.demand.target.binaries)
+        files += [other for other in others if file.soname in other.needed and other not in files]
+    loaders = (file for file in files[1:] if file.linkage and not file.linkage.is_runpath)
+    return tuple(folder for file in loaders for folder in file.search_path)
+
+
+async def _check_bindings(service: Service, findings: Findings) -> None:
+    resolver, verb = service.resolver, f"load_for({service.name!r})"
+    unreached: list[Copy] = []
+    for need, trail in service.trails.items():
+        if not (ours := trail.winner) or need.is_driver or need.evidence not in (LINKED, HELD):
+            continue
+        name = ours.file.soname
+        users = [u for u in need.users if name in u.file.needed] or need.users[:1]
+        outcomes = [await bound(resolver, u.file, name, _inherited(service, u)) for u in users]
+        # The first binary to ask decides for the process, and the package may see to that.
+        rivals = [await worse_rival(resolver, ours, *one) for one in outcomes if one]
+        if not rivals:
+            unreached += [ours] if need.evidence == LINKED else []
+        elif all(rivals) and (rival := rivals[0]):
+            user = f"{service.name}'s {os.path.basename(users[0].file.path)}"
+            if rival.source == "LD_LIBRARY_PATH":
+                findings.add(need.evidence == LINKED, displaced(rival, ours, user, verb))
+            elif need.evidence == LINKED:
+                findings.notes.append(
+                    f"{user} binds {named(rival)} in place of {named(ours)}, unless {verb} is "
+                    f"called first"
+                )
+    if unreached:
+        names = ", ".join(copy.file.soname for copy in unreached)
+        findings.notes.append(
+            f"{service.name} has no path to {names}. Unless it loads them itself, call {verb} "
+            f"first, or start it with `async-pathfinder run`"
+        )

@@ -1,0 +1,1 @@
+"""What a package needs, and whether this machine has it."""
