@@ -64,6 +64,7 @@ __all__ = [
     "load_for",
     "read_manifest",
     "save_manifest",
+    "warm_start",
 ]
 
 TYPE_CHECKING = False
@@ -80,6 +81,7 @@ if TYPE_CHECKING:
         load_for,
         read_manifest,
         save_manifest,
+        warm_start,
     )
 else:
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 
 from anyio.lowlevel import checkpoint
@@ -119,6 +121,27 @@ async def doctor(
     from ._doctor.examination import doctor
 
     return await run(doctor(target, cuda, timeout))
+
+
+def warm_start(name: str | None = None) -> hints.AbstractAsyncContextManager[None]:
+    """Put this around an application's start-up. It learns what that reads, and fetches it ahead.
+
+    Programs that share a Python and start differently should each give a `name`.
+    """
+    from ._start.block import Block
+
+    @asynccontextmanager
+    async def around(block: Block) -> AsyncIterator[None]:
+        await run(block.enter())
+        try:
+            yield
+        except BaseException as error:
+            block.leave(type(error))
+            raise
+        if saving := block.leave(None):
+            await run(block.wait(saving))
+
+    return around(Block(name))
 
 
 async def driver_info(

@@ -108,6 +108,16 @@ def doctor(
     return run(doctor(target, cuda, timeout))
 
 
+def warm_start(name: str | None = None) -> hints.AbstractContextManager[None]:
+    """Put this around an application's start-up. It learns what that reads, and fetches it ahead.
+
+    Programs that share a Python and start differently should each give a `name`.
+    """
+    from ._start.block import Block
+
+    return Block(name)
+
+
 def driver_info(*, cuda: hints.Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> DriverInfo:
     """The driver's CUDA version and its devices. This loads it and runs cuInit."""
     from ._load.gpu import driver_info

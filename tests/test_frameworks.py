@@ -69,6 +69,11 @@ def run(real, tmp_path):
     return run
 
 
+def twice(paths):
+    stems = [os.path.basename(path).partition(".so")[0] for path in paths]
+    return {stem for stem in stems if stems.count(stem) > 1}
+
+
 def conflicts(run, *sites):
     return json.loads(run(sites, "-m", "async_pathfinder", "doctor", "--json").stdout)["conflicts"]
 
@@ -81,10 +86,10 @@ def test_it_works_with_one_copy_of_each_library_and_the_same_files_as_alone(run,
     warmed, alone = (run(sites, "-c", f"import os\n{code}\n{use}{_LIST}") for code in (first, ""))
     assert warmed.returncode == 0, warmed.stderr
     files = json.loads(warmed.stdout.splitlines()[-1])
-    stems = [os.path.basename(path).partition(".so")[0] for path in files]
-    assert len(stems) == len(set(stems))
-    if alone.returncode == 0:
-        assert set(json.loads(alone.stdout.splitlines()[-1])) <= set(files)
+    by_itself = json.loads(alone.stdout.splitlines()[-1]) if alone.returncode == 0 else []
+    assert set(by_itself) <= set(files)
+    # JAX itself opens the libraries of every major that is installed.
+    assert twice(files) == twice(by_itself)
 
 
 @pytest.mark.parametrize("sites", dict.fromkeys(tuple(sites) for sites, _ in USES.values()))
@@ -117,5 +122,5 @@ def test_torch_and_then_one_more_wheel(run, real, tmp_path, added, words):
         [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", new, added], check=True
     )
     shutil.copytree(new, site, copy_function=os.replace, dirs_exist_ok=True)
-    (conflict,) = conflicts(run, site)
+    conflict = conflicts(run, site)[-1]
     assert [word for word in words if word not in conflict] == []

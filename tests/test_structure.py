@@ -20,7 +20,7 @@ LAYERS = [
     "_choose",
     "_cache",
     "_session",
-    "_serve",
+    "_serve _fetch",
     "_load",
     "_find",
     "_doctor _toolkit _start _async_files",

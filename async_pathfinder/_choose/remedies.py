@@ -83,6 +83,9 @@ def remedy(resolver: Resolver, trails: list[Trail], major: int | None) -> str:
     if wanted:
         command = f"pip install {flag}{' '.join(dict.fromkeys(wanted))}"
         if replaced:
+            # Uninstalling takes away the file that a wheel of the right major shared with it.
+            if sharers := [trail.own_wheel for trail in trails if trail.own_wheel]:
+                command = reinstall(sharers)
             command = f"pip uninstall -y {' '.join(dict.fromkeys(replaced))} && {command}"
         if len(trails) == 1 and (own := trails[0].own_wheel) and not trails[0].copies:
             return f"{own.name} {own.version} does not hold it. Another release may: {command}"

@@ -10,7 +10,7 @@ from .. import __version__
 from .._errors import PathfinderError, UnknownNameError, printable
 from .._model import KINDS
 from .._request import DEFAULT_TIMEOUT
-from . import commands, output
+from . import output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _SUMMARIES = {
     "find": "print the path of one component",
     "explain": "show every candidate for one component, and what became of it",
     "doctor": "tell what will fail for the installed packages, why, and how to mend it",
-    "warm": "load libraries, and save the page profiles that speed up later starts",
+    "warm": "load libraries or import modules, and save the profiles that speed up later starts",
     "freeze": "pin the answer in a manifest",
     "names": "list what can be asked for",
 }
@@ -54,6 +54,10 @@ def _parser() -> argparse.ArgumentParser:
             add("--for", dest="targets", metavar="TARGET", action="append", help=about)
         if name == "freeze":
             add("-o", "--output", metavar="FILE", required=True)
+        if name == "warm":
+            about = "learn the start of this import, as warm_start would; may be repeated"
+            add("--import", dest="modules", metavar="MODULE", action="append", help=about)
+            add("--name", help="with --import: the name that is given to warm_start")
         if name == "doctor":
             add("-v", "--verbose", action="store_true", help="also print the tables")
         if name != "names":
@@ -72,6 +76,17 @@ def _with_command_first(words: list[str]) -> list[str]:
     return ["list", *words]
 
 
+def _module(command: str) -> object:
+    """Each is imported only when it is needed, since `run` is on the path of every start."""
+    if command == "warm":
+        from . import warm
+
+        return warm
+    from . import commands
+
+    return commands
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(
         _with_command_first(list(sys.argv[1:] if argv is None else argv))
@@ -82,7 +97,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             getattr(options, "names", None) or getattr(options, "kind", None)
         ):
             raise ValueError("--for chooses the libraries itself: give it no NAME and no --kind")
-        status: int = getattr(commands, f"run_{options.command}")(options)
+        status: int = getattr(_module(options.command), f"run_{options.command}")(options)
         sys.stdout.flush()
     except (PathfinderError, ValueError) as error:
         output.failure(error, as_json=options.json)

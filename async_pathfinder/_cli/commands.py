@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
-import time
 
 from .. import _request as request
 from .. import sync
@@ -19,13 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from .._jobs import T
-    from .._model import LoadReport, Missing, Progress
-
-_NO_CUDA = (
-    "No CUDA was found on this machine. To install the runtime and the compiler library:\n"
-    "  pip install nvidia-cuda-runtime nvidia-cuda-nvrtc\n"
-    "Or point CUDA_HOME at a toolkit. `async-pathfinder explain cudart` shows where we looked."
-)
+    from .._model import Missing
 
 
 def _find_all(options: Namespace) -> Report:
@@ -67,7 +59,7 @@ def run_list(options: Namespace) -> int:
             for miss in report.missing if options.names or options.targets else report.missing[:1]:
                 output.line(f"{miss.name} ({miss.kind}): {miss.reason}")
         elif not report.found and not any(miss.timed_out for miss in report.missing):
-            output.say(_NO_CUDA)
+            output.say(output.NO_CUDA)
     if options.targets:
         return int(not _is_served(options))
     return int(not report.found or bool(_absent(options, report)))
@@ -115,7 +107,7 @@ def run_doctor(options: Namespace) -> int:
     output.say(diagnosis)
     report = diagnosis.report
     if not report.found and diagnosis.ok and not options.targets:
-        output.say(_NO_CUDA)
+        output.say(output.NO_CUDA)
     if options.verbose:
         output.say(f"\n{Report(report.found, report.missing, report.cuda)}")
         if diagnosis.shadowed:
@@ -123,37 +115,6 @@ def run_doctor(options: Namespace) -> int:
         for verdict in diagnosis.shadowed:
             output.say(f"  {verdict}")
     return int(not diagnosis.ok)
-
-
-def run_warm(options: Namespace) -> int:
-    from .._load import profiles
-
-    def show(step: Progress) -> None:
-        outcome = "FAILED" if step.error else f"{step.seconds * 1000:7.1f} ms"
-        count = f"[{step.done:>{len(str(step.total))}}/{step.total}]"
-        output.line(f"{count} {step.name:<13} {outcome}", sys.stderr if options.json else None)
-
-    start = time.perf_counter()
-    verb: Callable[..., LoadReport] = sync.load_for if options.targets else sync.load_all
-    wanted = options.targets or options.names or None
-    result = verb(wanted, cuda=options.cuda, timeout=options.timeout, progress=show)
-    elapsed = time.perf_counter() - start
-    problems = [miss.reason for miss in result.missing if miss.timed_out][:1]
-    if unsaved := profiles.finish(patience=max(options.timeout, 1.0)):
-        output.line(f"warning: page profiles were not saved: {unsaved}", sys.stderr)
-    for problem in problems:
-        output.line(f"async-pathfinder: {problem}", sys.stderr)
-    for failure in result.failed:
-        output.failure(failure.error, as_json=False)
-    if options.json:
-        output.json(result)
-    elif result.loaded or result.failed or problems or options.targets:
-        for note in result.notes:
-            output.line(f"note: {note}")
-        output.say(f"{len(result.loaded)} loaded, {len(result.failed)} failed, in {elapsed:.2f} s")
-    else:
-        output.say(_NO_CUDA)
-    return int(bool(result.failed or problems or not (result.loaded or options.targets)))
 
 
 def run_freeze(options: Namespace) -> int:
@@ -166,7 +127,9 @@ def run_freeze(options: Namespace) -> int:
     if not silent and (absent or not report.found or (options.targets and not _is_served(options))):
         lines = [f"{miss.name}: {miss.reason}" for miss in absent]
         lines += report.problems if options.targets else ()
-        raise NotFoundError(f"{options.output} was not written.", *(lines or _NO_CUDA.splitlines()))
+        raise NotFoundError(
+            f"{options.output} was not written.", *(lines or output.NO_CUDA.splitlines())
+        )
     sync.save_manifest(report, options.output)
     pinned = sync.read_manifest(options.output)
     if options.json:

@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from typing import TextIO
 
 
+NO_CUDA = (
+    "No CUDA was found on this machine. To install the runtime and the compiler library:\n"
+    "  pip install nvidia-cuda-runtime nvidia-cuda-nvrtc\n"
+    "Or point CUDA_HOME at a toolkit. `async-pathfinder explain cudart` shows where we looked."
+)
 #: Our hints name arguments of the verbs. Each is known by the word before it, so paths stay whole.
 _ARGUMENT = re.compile(r"(?:\b(?:pass|with|longer|which|by) |^)(cuda=|sm_arch=|timeout=)(\d?)")
 

@@ -52,6 +52,14 @@ class Environment(Record):
         value = setting(self.variables.get(variable))
         return self.absolute(value) if value else ""
 
+    def cache_folder(self) -> str:
+        """Ours; empty where the user has no home."""
+        base = self.variables.get("LOCALAPPDATA" if self.platform.windows else "XDG_CACHE_HOME", "")
+        base = base if os.path.isabs(base) else self.home and os.path.join(self.home, ".cache")
+        return self.path("ASYNC_PATHFINDER_CACHE_DIR") or (
+            base and os.path.join(base, "async-pathfinder")
+        )
+
     def folders(self, variable: str, *, many: bool = False, relative: bool = True) -> list[str]:
         """The search roots in `variable`. The working folder counts only by its absolute path."""
         value = self.variables.get(variable, "")

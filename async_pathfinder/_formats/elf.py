@@ -13,6 +13,8 @@ MAX_DYNAMIC_ENTRIES = 4096
 MAX_NEEDED = 512
 MAX_NAME_BYTES = 4096
 MAX_PATH_BYTES = 65536
+MAX_RELOCATIONS = 1 << 23
+_RELOCATIONS_PER_READ, _RELOCATION_STRIDE = 16384, 16
 
 _PT_LOAD, _PT_DYNAMIC, _PT_NOTE = 1, 2, 4
 _DT_NULL, _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 0, 1, 5, 14, 15, 29
@@ -118,3 +120,32 @@ class Elf:
     def constants(self) -> list[tuple[int, int]]:
         """(file offset, size) of the sections that hold string constants."""
         return [(at, size) for name, at, size in self.sections() if name.endswith(b"rodata")]
+
+    def touched_at_load(self) -> list[int]:
+        """Offsets that loading touches: a sample of the relocations, and the constructors."""
+        from bisect import bisect_left
+
+        sections, segments = self.sections(), self.segments()
+        tables = [
+            range(address + at - offset, address + at - offset + size)
+            for name, at, size in sections
+            for offset, length, address, _ in segments
+            if name in (b".init_array", b".ctors") and offset <= at < offset + length
+        ]
+        addresses: list[int] = []
+        for start, size in ((at, size) for name, at, size in sections if name == b".rela.dyn"):
+            for at in range(0, min(size // 24, MAX_RELOCATIONS), _RELOCATIONS_PER_READ):
+                count = min(_RELOCATIONS_PER_READ, size // 24 - at)
+                words = memoryview(self._data.at(start + 24 * at, 24 * count)).cast("Q")
+                targets = words[::3]
+                addresses += targets[::_RELOCATION_STRIDE]
+                # The table is in order of address, and a constructor's address is the addend.
+                for table in tables[:4]:
+                    first, stop = (bisect_left(targets, end) for end in (table.start, table.stop))
+                    addresses += words[3 * first + 2 : 3 * stop : 3]
+        return [
+            offset + page - address
+            for page in {address & ~4095 for address in addresses}
+            for offset, size, address, _ in segments[:16]
+            if address <= page < address + size
+        ]

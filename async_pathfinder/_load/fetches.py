@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from time import monotonic
 
+from .._fetch import prefetch
 from .._jobs import Silence, pool
 from .._waiting import FOREVER, briefly, first_of, within
-from . import prefetch
 from .plan import PATIENCE
 
 TYPE_CHECKING = False
@@ -26,6 +26,7 @@ class Fetches:
         self._store = store
         self._patience = FOREVER if timeout is None else max(timeout, PATIENCE)
         self._known = {file.identity for file in held}
+        self._largest: dict[object, str] = {}
         self._jobs: dict[object, tuple[File, Job[prefetch.Fetched]]] = {}
         #: For each file whose file system stopped answering, the one that showed it.
         self.silent: dict[object, Silence] = {}
@@ -36,8 +37,9 @@ class Fetches:
         # The largest takes longest to fetch and to open, so it starts first.
         for file in sorted(files, key=lambda file: -file.size):
             if file.linkage and file.identity not in self._known:
+                largest = self._largest.setdefault(_device(file), file.path)
                 self._known.add(file.identity)
-                job = self._facts.afresh(prefetch.fetch, file.path, file.size, self._store)
+                job = self._facts.afresh(prefetch.fetch, file.path, file.size, self._store, largest)
                 self._jobs[file.identity] = file, pool.hurry(job)
 
     def is_over(self, file: File) -> bool:
@@ -56,13 +58,17 @@ class Fetches:
             pool.suspect_all()
             await self._give_up()
 
+    async def finish(self) -> None:
+        while not all(job.done for _, job in self._jobs.values()):
+            await self.wait()
+
     async def _give_up(self) -> None:
         """Pages are only a hint. But where the file itself is silent, dlopen would hang."""
         dead: dict[object, Silence] = {}
         # One at a time, so that a dead mount costs one more thread and no more.
         for file in [file for file, job in self._jobs.values() if not job.done]:
             del self._jobs[file.identity]
-            device = file.identity[0] if isinstance(file.identity, tuple) else None
+            device = _device(file)
             if device not in dead:
                 ping = self._facts.afresh(prefetch.ping, file.path, file.size)
                 if await briefly(PATIENCE, ping):
@@ -71,3 +77,7 @@ class Fetches:
                     dead[device] = Silence(file.path)
             if device in dead:
                 self.silent[file.identity] = dead[device]
+
+
+def _device(file: File) -> object:
+    return file.identity[0] if isinstance(file.identity, tuple) else None

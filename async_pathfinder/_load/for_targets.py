@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from .._model import Progress
     from .._types import Cuda, Targets
 
+#: Loading a binary of less than this takes too few page faults for a fetch to pay.
+_SMALL = 1 << 20
+
 
 async def load_for(
     target: Targets,
@@ -52,6 +55,9 @@ class _ForTargets(Loading):
         linked = {copy.component for need, copy in found if need.evidence == LINKED}
         chosen = self.without_unnamed(wanted, linked)
         self.notes += service.remarks(services)
+        self.upcoming = [
+            user.file for one in services for user in one.served if user.file.size > _SMALL
+        ]
         self.lean = {
             copy.component
             for need, copy in found

@@ -9,10 +9,11 @@ from .._choose import messages
 from .._disk import process, roots
 from .._disk.copies import own_copies
 from .._errors import LoadError, PathfinderError
+from .._fetch import profiles
 from .._jobs import Job, pool
 from .._model import Loaded, Progress
 from .._waiting import Host, Turn, briefly
-from . import loader, profiles
+from . import loader
 from .fetches import Fetches
 from .plan import PATIENCE, Planner, Step, in_order
 
@@ -56,6 +57,8 @@ class Loading:
         self.notes: list[str] = []
         #: The libraries whose parts may be left to them.
         self.lean: set[Component] = set()
+        #: Files that somebody else is about to load, whose pages are fetched along.
+        self.upcoming: list[File] = []
         #: Whether this may load another major than the cache's, which then binds later calls.
         self.steers = bool(session.argument) or any(row.file for row in rows)
         #: Called for each library as soon as it is in the process.
@@ -98,7 +101,7 @@ class Loading:
             outcomes = await self._open_all(wanted, fetches, lessons)
         finally:
             if self._store and lessons:
-                profiles.learn(self._store, lessons)
+                profiles.learn_libraries(self._store, lessons)
             if self.steers:
                 session.view = cache.renew(session.view)
         return [(step.owner, outcomes[step]) for step in wanted]
@@ -139,7 +142,7 @@ class Loading:
     ) -> dict[Step, Outcome]:
         todo, unreported = in_order(wanted), list(wanted)
         outcomes: dict[Step, Outcome] = {}
-        fetches.add(step.file for step in todo if not step.error)
+        fetches.add([*(step.file for step in todo if not step.error), *self.upcoming])
         clock = perf_counter()
         while todo:
             if (step := _first_ready(todo, fetches)) is None:
@@ -161,6 +164,8 @@ class Loading:
                 await self._report(over, outcomes[over], len(wanted), perf_counter() - clock)
                 clock = perf_counter()
             await Turn()
+        # An import holds the GIL while it loads, so no worker could go on fetching for it.
+        await fetches.finish()
         return outcomes
 
     def _open(self, step: Step, fetches: Fetches, outcomes: dict[Step, Outcome]) -> Loaded:

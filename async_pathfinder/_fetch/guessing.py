@@ -1,0 +1,70 @@
+"""Reads ahead for a library that has no profile, as far as that pays on its disk.
+
+A page fault costs one round trip, and then the transfer of the 128 KiB around it. Reading ahead
+saves the round trip, and wastes the transfer where the guess is wrong. So what dlopen is sure to
+touch always pays. The rest of the code and data, of which it touches about a quarter, pays only
+where a round trip takes as long as the transfer of several such windows.
+"""
+
+from __future__ import annotations
+
+import time
+
+from .._disk.probes import OpenFile
+from .._formats.page_profiles import PAGE
+from .._jobs import pool
+from . import reading
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .._formats.elf import Elf
+
+#: The loader reads these sections whole.
+_SURE = (b".rela", b".relr", b".gnu.hash", b".init_array", b".ctors", b".data.rel.ro", b".got")
+#: Constructors read all over these.
+_LIKELY = (b".text", b".rodata", b".lrodata", b".dynsym", b".dynstr")
+#: They never read GPU code or unwind tables, and little of any other large section.
+_UNTOUCHED = (b".nv_fatbin", b"__nv_relfatbin", b".eh_frame", b".gcc_except_table")
+_LARGE, _LARGE_DATA = 8 << 20, 128 << 20
+#: The bytes that the disk could transfer in one round trip, from which the likely sections pay.
+_WIDE = 400 << 10
+_BURST = 4 << 20
+#: Between two pages that are needed, a gap of less than this costs less than another request.
+_GAP = 32 << 10
+
+
+def bytes_per_round_trip(path: str) -> float:
+    """Measures a disk by one of its files: its latency, times its bandwidth."""
+    with OpenFile(path) as file:
+        size = file.status.st_size
+        # A wait for the GIL can only lengthen a read.
+        latency = min(reading.latencies(file, [(0, size)]), default=0)
+        if not latency:
+            return 0
+        burst, began = min(_BURST, size), time.perf_counter()
+        pool.widen()
+        reading.read(file, [((size - burst) // 2, burst)], batch=2)
+        return latency * burst / max(time.perf_counter() - began - latency, latency)
+
+
+def read(file: OpenFile, elf: Elf, gauge: Callable[[], float]) -> None:
+    """`gauge` gives `bytes_per_round_trip` for the file's disk."""
+    sections = elf.sections()
+    sure = [(at, size) for name, at, size in sections if name.startswith(_SURE)]
+    likely = [
+        (at, size)
+        for name, at, size in sections
+        if name.startswith(_SURE + _LIKELY)
+        or (name in (b".data", b".ldata") and size < _LARGE_DATA)
+        or (size < _LARGE and not name.startswith(_UNTOUCHED))
+    ]
+    if not any(reading.latencies(file, sure)):
+        return
+    if gauge() > _WIDE:
+        reading.read(file, reading.joined(likely, PAGE))
+        return
+    reading.read(file, reading.joined(sure, _GAP))
+    pages = {offset // PAGE for offset in elf.touched_at_load()}
+    reading.read(file, reading.joined([(page * PAGE, 2 * PAGE) for page in pages], _GAP))

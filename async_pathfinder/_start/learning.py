@@ -1,0 +1,131 @@
+"""Turns what a start has touched into a profile. It runs on a worker, after the block."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from importlib.machinery import EXTENSION_SUFFIXES
+
+from .._disk import probes
+from .._disk.facts import Facts
+from .._disk.order import SearchOrder
+from .._fetch import pagemap, profiles
+from .._formats import page_profiles, start_profiles
+from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry
+from .._threads import own_file
+from .scope import Scope
+
+#: A profile is replaced when this share of its pages is new, or this share of it went unused.
+_GROWTH, _WASTE = 0.02, 0.25
+#: Which neighbours the kernel maps along with a page varies from start to start.
+_NOISE_BYTES = 256 << 10
+#: glibc also looks for these in each folder, for builds that suit the processor.
+_LOADER_FOLDERS = ("glibc-hwcaps", "tls", "haswell", "avx512_1", "x86_64", "aarch64", "atomics")
+
+
+def study(
+    key: bytes, seen: dict[str, int], old: list[Entry], is_whole: bool
+) -> tuple[dict[bytes, bytes], profiles.Outcome]:
+    """The new entry of the store, unless the `old` profile still serves."""
+    order = SearchOrder()
+    scope, facts = Scope(order), Facts(order.env.platform)
+    libraries = _libraries(scope, {(e.path, e.size): e.runs for e in old if e.kind == LIBRARY})
+    entries = [*libraries, *_loader_misses(facts, scope, libraries), *_opened(scope, seen)]
+    entries = start_profiles.within_limits(list({(e.kind, e.path): e for e in entries}.values()))
+    folders, files = (sum(entry.kind == kind for entry in entries) for kind in (FOLDER, FILE))
+    size = sum(profiles.megabytes(entry.runs) for entry in libraries)
+    told = f"{folders:,} folders, {files:,} files and {size:,.1f} MB of {len(libraries)} libraries"
+    if libraries and not size:
+        told += f" ({pagemap.SILENT}, so those will be guessed)"
+    if old and not _has_drifted(old, entries, is_whole):
+        return {}, (f"already knew {told}", False)
+    return {key: start_profiles.encode(entries)}, (f"learned {told}", False)
+
+
+def _libraries(scope: Scope, old: dict[tuple[str, int], bytes]) -> list[Entry]:
+    mappings: dict[str, list[tuple[int, int, int]]] = {}
+    code = set()
+    for row in (line.split(None, 5) for line in own_file("maps").split(b"\n")):
+        if len(row) == 6 and row[5].startswith(b"/"):
+            start, end = (int(address, 16) for address in row[0].split(b"-"))
+            path = os.fsdecode(row[5])
+            mappings.setdefault(path, []).append((int(row[2], 16), end - start, start))
+            code.update([path] if b"x" in row[1] else [])
+    entries = []
+    for path, mapped in mappings.items():
+        if (entry := scope.entry(LIBRARY, path, is_code=path in code)) and (size := _size(path)):
+            entry.size, entry.runs = size, pagemap.touched(mapped) or old.get((path, size), b"")
+            entries += [entry] if entry.runs or path in code else []
+    return entries
+
+
+def _size(path: str) -> int | None:
+    """None for anything but a regular file."""
+    try:
+        status = os.lstat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def _loader_misses(facts: Facts, scope: Scope, libraries: list[Entry]) -> list[Entry]:
+    """The loader tries each needed name in each folder of a search path: a round trip apiece."""
+    paths, tried = [], set[str]()
+    # The kernel maps downwards, so this is roughly the order in which they were loaded.
+    for library in reversed(libraries):
+        file = probes.check_library(library.path, facts.platform)
+        names = [name for name in file.needed if "/" not in name and name not in tried]
+        for folder in file.search_path if names else ():
+            paths += [f"{folder}/{name}" for name in (*_LOADER_FOLDERS, *names)]
+        tried.update(names)
+    return [entry for path in paths if (entry := scope.entry(NAME, path, is_code=True))]
+
+
+def _opened(scope: Scope, seen: dict[str, int]) -> list[Entry]:
+    # What was imported before the block may be imported inside it in another program.
+    earlier = (
+        vars(module).get("__cached__")
+        for module in [*sys.modules.values()]
+        if type(module) is type(sys)
+    )
+    paths = seen | {path: FILE for path in earlier if isinstance(path, str) and path not in seen}
+    entries: list[Entry | None] = []
+    for path, kind in paths.items():
+        folder, _, name = path.rpartition("/")
+        if kind == FOLDER:
+            entries.append(scope.entry(FOLDER, path, is_code=path in sys.path_importer_cache))
+            continue
+        if folder.endswith("/__pycache__"):
+            # The import system looks at the source first, and for a package at its other forms.
+            stem = name.partition(".")[0]
+            endings = (*(EXTENSION_SUFFIXES if stem == "__init__" else ()), ".py")
+            source = f"{os.path.dirname(folder)}/{stem}"
+            entries += [scope.entry(NAME, source + end, is_code=True) for end in endings]
+        if entry := scope.entry(FILE, path, is_code=name.endswith((".py", ".pyc"))):
+            size = _size(entry.path)
+            entry.kind, entry.size = (NAME, 0) if size is None else (FILE, size)
+            entries.append(entry)
+    return [entry for entry in entries if entry]
+
+
+def _pages(entries: list[Entry]) -> set[tuple[str, int]]:
+    """In windows of 64 KiB, which is what the kernel maps at a time."""
+    return {
+        (entry.path, window)
+        for entry in entries
+        for offset, size in page_profiles.unpack_runs(entry.runs, entry.size)
+        for window in range(offset >> 16, (offset + size - 1 >> 16) + 1)
+    }
+
+
+def _has_drifted(old: list[Entry], new: list[Entry], is_whole: bool) -> bool:
+    """A block that has failed did not finish, so what it left untouched tells nothing."""
+    before, now = ({(e.path, e.size) for e in some if e.kind != NAME} for some in (old, new))
+    pages_before, pages = _pages(old), _pages(new)
+    is_wasteful = any(
+        len(then - since) > _WASTE * len(then)
+        for then, since in ((before, now), (pages_before, pages))
+    )
+    has_grown = len(pages - pages_before) > max(_GROWTH * len(pages), _NOISE_BYTES >> 16)
+    return (is_whole or not is_wasteful) and (is_wasteful or has_grown or not now <= before)

@@ -1,0 +1,136 @@
+"""Fetches what an earlier start touched, on workers, while this one runs."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from .. import _threads as threads
+from .._disk.facts import Facts
+from .._disk.probes import OpenFile
+from .._fetch import prefetch, reading
+from .._flaws import Flaw
+from .._formats import page_profiles
+from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry
+from .._jobs import Job, pool
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .._platforms import Platform
+
+#: Code is read whole. Of another large file, the application may well read only the start.
+_CODE_BYTES, _DATA_BYTES = 16 << 20, 128 << 10
+#: What is fetched for one start at most.
+MAX_FETCHED_BYTES = 4 << 30
+_SAMPLES, _ENTRIES_PER_JOB = 6, 8
+#: A dlopen waits for the libraries' pages only while some job finishes this often.
+_PATIENCE, _POLL = 0.25, 0.002
+
+
+def _extents(entry: Entry) -> list[tuple[int, int]]:
+    if entry.runs:
+        return page_profiles.unpack_runs(entry.runs, entry.size)
+    return [
+        (0, min(entry.size, _CODE_BYTES if entry.path.endswith((".pyc", ".py")) else _DATA_BYTES))
+    ]
+
+
+def _stem(path: str) -> str:
+    return path.rpartition("/")[2].partition(".so")[0]
+
+
+class Replay:
+    def __init__(self, platform: Platform) -> None:
+        self._facts = Facts(platform)
+        self._library_jobs: list[Job[None]] = []
+        self._stems: set[str] = set()
+        self._largest: dict[int, str] = {}
+        self._budget = MAX_FETCHED_BYTES
+        self.is_stopped = False
+
+    def begin(self, entries: list[Entry]) -> None:
+        """On a worker. Where samples show that all is in memory, it does no more."""
+        libraries = sorted((e for e in entries if e.kind == LIBRARY), key=lambda e: -e.size)
+        small = [entry for entry in entries if entry.kind != LIBRARY]
+        files = [entry for entry in small if entry.kind == FILE and entry.size > 1]
+        samples = [*libraries[:_SAMPLES], *libraries[_SAMPLES :: len(libraries) // _SAMPLES + 1]]
+        if not any(map(self._is_cold, [*files[:: -(len(files) // _SAMPLES + 1)], *samples])):
+            return
+        standard = os.path.dirname(os.path.realpath(os.__file__))
+        self._stems = {_stem(entry.path) for entry in libraries if entry.root != standard}
+        self._library_jobs = [Job(self._fetch, [entry]) for entry in libraries]
+        groups = (
+            small[at : at + _ENTRIES_PER_JOB] for at in range(0, len(small), _ENTRIES_PER_JOB)
+        )
+        for job in _in_turn([Job(self._fetch, group) for group in groups], self._library_jobs):
+            pool.start(job)
+        pool.widen()
+
+    def before_dlopen(self, path: str) -> None:
+        """Python holds the GIL in dlopen. The workers would stand still, and it would fault alone."""
+        if _stem(path) not in self._stems:
+            return
+        self._stems, finished, waited = set(), -1, 0.0
+        while waited < _PATIENCE and not all(job.done for job in self._library_jobs):
+            finished, waited = pool.finished, waited + _POLL if finished == pool.finished else 0
+            threads.sleep(_POLL)
+
+    def _is_inside(self, entry: Entry, folder: str) -> bool:
+        """A link that has since replaced a folder must not lead out of the root."""
+        if len(folder) <= len(entry.root):
+            return True
+        return self._is_inside(entry, os.path.dirname(folder)) and self._facts.get(
+            _is_folder, folder
+        )
+
+    def _open(self, entry: Entry) -> OpenFile:
+        # Even opening a device or a FIFO has effects.
+        if not self._is_inside(entry, os.path.dirname(entry.path)):
+            raise FileNotFoundError
+        if not stat.S_ISREG(os.lstat(entry.path).st_mode):
+            raise FileNotFoundError
+        return OpenFile(entry.path, os.O_NOFOLLOW)
+
+    def _is_cold(self, entry: Entry) -> bool:
+        try:
+            with self._open(entry) as file:
+                return any(reading.latencies(file, _extents(entry), 1))
+        except (OSError, Flaw, RecursionError):
+            return True
+
+    def _fetch(self, entries: list[Entry]) -> None:
+        # Nobody awaits these jobs, so no tick would give them threads.
+        pool.widen()
+        for entry in entries:
+            if self.is_stopped or pool.exiting or self._budget < 0:
+                return
+            try:
+                self._fetch_one(entry)
+            except (OSError, Flaw, RecursionError):
+                continue
+
+    def _fetch_one(self, entry: Entry) -> None:
+        if entry.kind == FOLDER and self._is_inside(entry, entry.path):
+            os.listdir(entry.path)
+        elif entry.kind == NAME and self._is_inside(entry, os.path.dirname(entry.path)):
+            os.lstat(entry.path)
+        elif entry.kind in (FILE, LIBRARY):
+            with self._open(entry) as file:
+                self._budget -= sum(size for _, size in _extents(entry))
+                if entry.kind == FILE:
+                    reading.read(file, _extents(entry))
+                else:
+                    runs = entry.runs if file.status.st_size == entry.size else b""
+                    largest = self._largest.setdefault(file.status.st_dev, entry.path)
+                    prefetch.read_library(self._facts, file, runs, largest)
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _in_turn(these: list[Job[None]], those: list[Job[None]]) -> Iterator[Job[None]]:
+    for at in range(max(len(these), len(those))):
+        yield from (*these[at : at + 1], *those[at : at + 1])
