@@ -31,7 +31,7 @@ def installed(path):
     site.getsitepackages = lambda: [path]
 def kilobytes(field):
     if os.name != "posix": return 0
-    return int(open("/proc/self/status").read().split(field)[1].split()[0])
+    return int(open("/proc/self/status").read().partition(field)[2].partition("kB")[0] or 0)
 if SITE: installed(SITE)
 {timed}
 print("\\nresult", repr(extra), flush=True)

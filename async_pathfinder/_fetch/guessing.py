@@ -12,7 +12,6 @@ import time
 
 from .._disk.probes import OpenFile
 from .._formats.page_profiles import PAGE
-from .._jobs import pool
 from . import reading
 
 TYPE_CHECKING = False
@@ -24,13 +23,13 @@ if TYPE_CHECKING:
 #: The loader reads these sections whole.
 _SURE = (b".rela", b".relr", b".gnu.hash", b".init_array", b".ctors", b".data.rel.ro", b".got")
 #: Constructors read all over these.
-_LIKELY = (b".text", b".rodata", b".lrodata", b".dynsym", b".dynstr")
+_LIKELY = (b".text", b".rodata", b".dynsym", b".dynstr")
 #: They never read GPU code or unwind tables, and little of any other large section.
 _UNTOUCHED = (b".nv_fatbin", b"__nv_relfatbin", b".eh_frame", b".gcc_except_table")
-_LARGE, _LARGE_DATA = 8 << 20, 128 << 20
+_LARGE = 8 << 20
 #: The bytes that the disk could transfer in one round trip, from which the likely sections pay.
 _WIDE = 400 << 10
-_BURST = 4 << 20
+_BURST = 256 << 10
 #: Between two pages that are needed, a gap of less than this costs less than another request.
 _GAP = 32 << 10
 
@@ -40,13 +39,17 @@ def bytes_per_round_trip(path: str) -> float:
     with OpenFile(path) as file:
         size = file.status.st_size
         # A wait for the GIL can only lengthen a read.
-        latency = min(reading.latencies(file, [(0, size)]), default=0)
-        if not latency:
+        slow = sorted(filter(None, reading.latencies(file, [(0, size)], 4)))
+        if len(slow) < 2:
             return 0
-        burst, began = min(_BURST, size), time.perf_counter()
-        pool.widen()
-        reading.read(file, [((size - burst) // 2, burst)], batch=2)
-        return latency * burst / max(time.perf_counter() - began - latency, latency)
+        burst = min(_seconds(file, size * sevenths // 7 & -_BURST) for sevenths in (2, 4, 6))
+        return slow[0] * _BURST / max(burst - slow[0], slow[0] / 100)
+
+
+def _seconds(file: OpenFile, offset: int) -> float:
+    began = time.perf_counter()
+    file.read(_BURST, offset)
+    return time.perf_counter() - began
 
 
 def read(file: OpenFile, elf: Elf, gauge: Callable[[], float]) -> None:
@@ -56,15 +59,10 @@ def read(file: OpenFile, elf: Elf, gauge: Callable[[], float]) -> None:
     likely = [
         (at, size)
         for name, at, size in sections
-        if name.startswith(_SURE + _LIKELY)
-        or (name in (b".data", b".ldata") and size < _LARGE_DATA)
-        or (size < _LARGE and not name.startswith(_UNTOUCHED))
+        if name.startswith(_SURE + _LIKELY) or (size < _LARGE and not name.startswith(_UNTOUCHED))
     ]
-    if not any(reading.latencies(file, sure)):
+    if not reading.is_cold(file, likely):
         return
-    if gauge() > _WIDE:
-        reading.read(file, reading.joined(likely, PAGE))
-        return
-    reading.read(file, reading.joined(sure, _GAP))
+    reading.read(file, reading.joined(likely if gauge() > _WIDE else sure, _GAP))
     pages = {offset // PAGE for offset in elf.touched_at_load()}
     reading.read(file, reading.joined([(page * PAGE, 2 * PAGE) for page in pages], _GAP))

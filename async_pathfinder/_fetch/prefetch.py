@@ -45,9 +45,7 @@ def read_library(facts: Facts, file: OpenFile, runs: bytes, largest: str) -> Non
     if not runs:
         elf = Elf(file.contents(), facts.platform.machine, or_program=True)
         guessing.read(file, elf, lambda: facts.get(guessing.bytes_per_round_trip, largest))
-    elif any(
-        reading.latencies(file, extents := page_profiles.unpack_runs(runs, file.status.st_size))
-    ):
+    elif reading.is_cold(file, extents := page_profiles.unpack_runs(runs, file.status.st_size)):
         reading.read(file, extents)
 
 

@@ -69,7 +69,7 @@ class Replay:
         pool.widen()
 
     def before_dlopen(self, path: str) -> None:
-        """Python holds the GIL in dlopen. The workers would stand still, and it would fault alone."""
+        """Python holds the GIL in dlopen, which would stop the workers and fault page by page."""
         if _stem(path) not in self._stems:
             return
         self._stems, finished, waited = set(), -1, 0.0
