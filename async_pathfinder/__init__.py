@@ -14,6 +14,7 @@ from ._errors import (
     NotFoundError,
     PathfinderError,
     SearchTimeoutError,
+    ToolkitError,
     UnknownNameError,
 )
 from ._model import (
@@ -50,11 +51,14 @@ __all__ = [
     "Progress",
     "Report",
     "SearchTimeoutError",
+    "ToolkitError",
     "UnknownNameError",
     "Verdict",
     "clear_cache",
+    "cuda_home",
     "doctor",
     "driver_info",
+    "environ",
     "explain",
     "find",
     "find_all",
@@ -70,8 +74,10 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._verbs import (
+        cuda_home,
         doctor,
         driver_info,
+        environ,
         explain,
         find,
         find_all,

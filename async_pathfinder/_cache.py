@@ -37,6 +37,11 @@ class View:
         #: Finished results by their verb's arguments.
         self.answers: dict[object, Any] = {}
 
+    def assume(self, variables: dict[str, str]) -> View:
+        """Search as if the process had these environment variables."""
+        self.facts.jobs[SearchOrder, ()] = Job(SearchOrder, variables)
+        return self
+
     async def prepare(self) -> None:
         """Before a call: drop what failed, decide about stuck jobs, and read the environment."""
         jobs = self.facts.jobs

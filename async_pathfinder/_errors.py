@@ -44,3 +44,7 @@ class ManifestError(PathfinderError):
 
 class DriverError(PathfinderError):
     """The driver is there, and cannot run the chosen CUDA on a device."""
+
+
+class ToolkitError(PathfinderError):
+    """The toolkit of links cannot be made: its pieces do not match, or its folder will not do."""

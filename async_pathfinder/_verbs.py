@@ -144,6 +144,31 @@ def warm_start(name: str | None = None) -> hints.AbstractAsyncContextManager[Non
     return around(Block(name))
 
 
+async def cuda_home(
+    folder: hints.Path | None = None,
+    *,
+    target: hints.Targets | None = None,
+    cuda: hints.Cuda = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> str:
+    """The path of a toolkit for builds, made of links to the answer: in `folder`, or the cache."""
+    from ._toolkit.handing import cuda_home
+
+    return await run(cuda_home(folder, target, cuda, timeout))
+
+
+async def environ(
+    *,
+    target: hints.Targets | None = None,
+    cuda: hints.Cuda = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> dict[str, str]:
+    """A whole environment in which a child process gets our answer. `os.environ` is not changed."""
+    from ._toolkit.handing import environ
+
+    return await run(environ(target, cuda, timeout))
+
+
 async def driver_info(
     *, cuda: hints.Cuda = None, timeout: float | None = DEFAULT_TIMEOUT
 ) -> DriverInfo:

@@ -115,6 +115,7 @@ _FOUND_VIA = {
 #: The major from before a stray copy was loaded, which must not change the later answers.
 _chosen: dict[object, int | None] = {}
 _loaded: dict[Loaded, LoadedDL] = {}
+_warned: list[bool] = []
 
 
 def _row(name: str, kind: str) -> Component | None:
@@ -138,6 +139,9 @@ def _find(name: str, kind: str, sm_arch: str | int | None = None) -> tuple[Found
     found = _in_any_major(
         lambda cuda: run(finding.find(name, kind, cuda, sm_arch, DEFAULT_TIMEOUT, afresh=afresh))
     )
+    if afresh and not os.path.exists(found.path):
+        cache.clear()
+        return _find(name, kind, sm_arch)
     return found, os.path.realpath(found.path), _FOUND_VIA.get(found.source, found.source)
 
 
@@ -219,8 +223,19 @@ def find_bitcode_lib(name: str, *, sm_arch: str | int | None = None) -> str:
 
 def get_cuda_path_or_home() -> str | None:
     path, home = os.environ.get("CUDA_PATH"), os.environ.get("CUDA_HOME")
-    if path and home and os.path.realpath(path) != os.path.realpath(home):
+    if path and home and os.path.realpath(path) != os.path.realpath(home) and not _warned:
+        _warned.append(True)
         warnings.warn(
             f"CUDA_PATH={path} and CUDA_HOME={home} differ; using CUDA_PATH", stacklevel=2
         )
     return path or home or None
+
+
+def install() -> None:
+    """Make `cuda.pathfinder`'s public functions give our answers, in this process.
+
+    Call it before importing the packages that use them. A second call changes nothing.
+    """
+    from ._takeover import take_over
+
+    take_over(globals())

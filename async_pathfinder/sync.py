@@ -118,6 +118,31 @@ def warm_start(name: str | None = None) -> hints.AbstractContextManager[None]:
     return Block(name)
 
 
+def cuda_home(
+    folder: hints.Path | None = None,
+    *,
+    target: hints.Targets | None = None,
+    cuda: hints.Cuda = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> str:
+    """The path of a toolkit for builds, made of links to the answer: in `folder`, or the cache."""
+    from ._toolkit.handing import cuda_home
+
+    return run(cuda_home(folder, target, cuda, timeout))
+
+
+def environ(
+    *,
+    target: hints.Targets | None = None,
+    cuda: hints.Cuda = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> dict[str, str]:
+    """A whole environment in which a child process gets our answer. `os.environ` is not changed."""
+    from ._toolkit.handing import environ
+
+    return run(environ(target, cuda, timeout))
+
+
 def driver_info(*, cuda: hints.Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> DriverInfo:
     """The driver's CUDA version and its devices. This loads it and runs cuInit."""
     from ._load.gpu import driver_info

@@ -50,6 +50,7 @@ WHEELS = {
         ["cuda-bindings==13.*", "cuda-core", "cupy-cuda13x", "nvmath-python", "numba-cuda"]
     ],
     "build": [["cuda-toolkit[cudart,nvcc,cccl,cublas]==13.*", "nvidia-cudnn-cu13"]],
+    "torch-compiler": [["cuda-toolkit[nvcc,crt,nvvm,cccl]==13.0.*", "ninja"]],
     "windows-cu13": [[*_WINDOWS, *(f"{name}==13.*" for name in _SMALL)]],
     "windows-cu12": [[*_WINDOWS, *(f"{name}-cu12" for name in _SMALL)]],
     "windows-tools": [
@@ -71,6 +72,7 @@ _CONDA_CUDA = "cuda-cudart cuda-cudart-dev cuda-nvrtc libnvjitlink cuda-nvcc-too
 CONDA = {
     "conda12": f"cuda-version=12 {_CONDA_CUDA} cuda-cccl cuda-driver-dev libcublas",
     "small-conda12": f"python=3.12 cuda-version=12 {_CONDA_CUDA} cuda-cccl cuda-driver-dev",
+    "conda13": f"python={sysconfig.get_python_version()} cuda-version=13 {_CONDA_CUDA} cuda-cccl",
     "driver": "cuda-compat",
     "nvml-stub": "--no-deps cuda-nvml-dev",
     "fuse": "libfuse3",

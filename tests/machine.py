@@ -82,7 +82,19 @@ class Machine:
                 monkeypatch.delenv(name)
         tools = folder / "tools"
         tools.mkdir()
-        for name in ("cc", "as", "ld", "sh", "umount", "readelf", "micromamba", "git", "head"):
+        for name in (
+            "cc",
+            "as",
+            "ld",
+            "sh",
+            "umount",
+            "readelf",
+            "micromamba",
+            "git",
+            "head",
+            "true",
+            "sleep",
+        ):
             if path := shutil.which(name):
                 (tools / name).symlink_to(path)
         self.set(PATH=tools, ASYNC_PATHFINDER_CACHE_DIR=folder / "cache")

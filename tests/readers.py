@@ -1,6 +1,14 @@
 """Each format's reader as a function of bytes. It may raise Flaw and nothing else."""
 
-from async_pathfinder._formats import Bytes, elf, ld_cache, manifest, page_profiles, pe
+from async_pathfinder._formats import (
+    Bytes,
+    elf,
+    ld_cache,
+    manifest,
+    page_profiles,
+    pe,
+    start_profiles,
+)
 
 
 def source(data):
@@ -9,13 +17,19 @@ def source(data):
 
 def read_elf(data):
     parsed = elf.Elf(source(data), 62)
-    return parsed.build_id(), parsed.segments(), parsed.linkage(), parsed.sections()
+    return (
+        parsed.build_id(),
+        parsed.segments(),
+        parsed.linkage(),
+        parsed.sections(),
+        parsed.touched_at_load(),
+    )
 
 
 def read_profiles(data):
     # With a right checksum too, since no mutation would ever get past it.
     body = data[12:]
-    sealed = b"APFP0001" + page_profiles.crc32(body).to_bytes(4, "little") + body
+    sealed = page_profiles.encode({})[:8] + page_profiles.crc32(body).to_bytes(4, "little") + body
     for runs in page_profiles.decode(sealed).values():
         assert sum(size for _, size in page_profiles.unpack_runs(runs, 1 << 30)) <= 1 << 30
     return page_profiles.decode(data)
@@ -26,6 +40,7 @@ READERS = {
     "pe": lambda data: pe.Pe(source(data), 0x8664).linkage(),
     "ld_cache": lambda data: ld_cache.entries(data, 62),
     "profiles": read_profiles,
+    "start": start_profiles.decode,
     "manifest": manifest.decode,
 }
 
@@ -52,6 +67,10 @@ def samples(name):
     if name == "profiles":
         return [
             page_profiles.encode({b"key": page_profiles.pack_runs([(0, 2), (9, 1)]), b"k": b""})
+        ]
+    if name == "start":
+        return [
+            start_profiles.encode([start_profiles.Entry(4, "/site", "/site/a.so", 9, bytes(8))])
         ]
     if name == "manifest":
         return [Path(__file__).with_name("data").joinpath("manifest-v1.json").read_bytes()]

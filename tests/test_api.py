@@ -24,6 +24,8 @@ VERBS = [
     "find_for",
     "load_for",
     "doctor",
+    "cuda_home",
+    "environ",
     "save_manifest",
     "read_manifest",
 ]

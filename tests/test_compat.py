@@ -1,6 +1,7 @@
 import dataclasses
 import inspect
 import os
+import warnings
 
 import pytest
 from cuda import pathfinder as peer
@@ -74,6 +75,11 @@ def test_bitcode_by_architecture_and_the_toolkit_variable(machine):
     machine.set(CUDA_PATH="/a", CUDA_HOME="/b")
     with pytest.warns(UserWarning, match="differ"):
         assert compat.get_cuda_path_or_home() == "/a"
+    with warnings.catch_warnings(action="error"):
+        assert compat.get_cuda_path_or_home() == "/a"
+    os.unlink(path)
+    with pytest.raises(compat.BitcodeLibNotFoundError):
+        compat.locate_bitcode_lib("nvshmem_device", sm_arch="sm90")
 
 
 def test_a_stray_copy_does_not_change_later_answers(machine):
@@ -85,3 +91,44 @@ def test_a_stray_copy_does_not_change_later_answers(machine):
         load("nvrtc")
         show(load("cudart").abs_path)
     """)
+
+
+def test_after_install_the_peer_gives_our_answers_in_its_own_classes(machine):
+    machine.file("prefix/conda-meta/history")
+    runtime = machine.library("prefix/lib/libcudart.so.12")
+
+    def start():
+        import warnings
+
+        from cuda import pathfinder as peer
+        from cuda.pathfinder._dynamic_libs import load_nvidia_dynamic_lib as private
+
+        from async_pathfinder import compat
+
+        warnings.simplefilter("error")
+        before = private.load_nvidia_dynamic_lib
+        compat.install()
+        first = peer.load_nvidia_dynamic_lib
+        compat.install()
+        assert peer.load_nvidia_dynamic_lib is first
+        assert private.load_nvidia_dynamic_lib is before
+        loaded, errors = first("cudart"), []
+        assert type(loaded) is peer.LoadedDL
+        for function, name in ((first, "nccl"), (first, "x"), (peer.find_static_lib, "cudadevrt")):
+            try:
+                function(name)
+            except RuntimeError as error:
+                errors.append(type(error) is getattr(peer, type(error).__name__))
+        return loaded.abs_path, loaded.found_via, errors
+
+    assert machine.run(start) == [runtime, "system-search", [True] * 3]
+
+
+def test_install_tells_of_an_absent_peer_and_of_a_client_that_came_first(machine):
+    start = "from async_pathfinder import compat; import warnings; warnings.simplefilter('error')\n"
+    absent = machine.run(start + "sys.modules['cuda'] = None; show(attempt(compat.install))")
+    assert "pip install cuda-pathfinder" in absent
+    late = machine.run(
+        start + "from cuda.pathfinder import find_static_lib\nshow(attempt(compat.install))"
+    )
+    assert late.startswith("RuntimeWarning: __main__ already imported")

@@ -99,10 +99,14 @@ def test_the_plain_script(env, real):
     assert f"libdevice: {real('compiler')}" in result.stderr
 
 
-def test_the_build_script(env, tmp_path):
+@pytest.mark.parametrize("wheels", ["compiler", "small-cu13"])
+def test_the_build_script(env, real, tmp_path, wheels):
+    if wheels != "compiler" and not os.path.exists("/usr/local/cuda-13.0/bin/nvcc"):
+        pytest.skip("needs a system toolkit of another release than the wheels")
+    env["PYTHONPATH"] = f"{REPOSITORY}:{real(wheels)}"
     source, output = tmp_path / "a kernel.cu", tmp_path / "kernel.ptx"
     source.write_text(
-        '#include <cuda/std/cstdint>\nextern "C" __global__ void k(cuda::std::int32_t *) {}'
+        '#include <cub/cub.cuh>\nextern "C" __global__ void k(cuda::std::int32_t *) {}'
     )
     subprocess.run([REPOSITORY / "examples/build.sh", source, output], env=env, check=True)
     assert ".entry k" in output.read_text()

@@ -94,7 +94,7 @@ def test_a_bad_store_changes_nothing(machine, store, damage):
 def test_a_kernel_without_pagemap(machine, store):
     refuse = """
         def audit(event, args):
-            if event == "open" and "pagemap" in str(args[0]):
+            if event == "open" and args[0] == "/proc/self/pagemap":
                 raise PermissionError(13, "Permission denied")
         sys.addaudithook(audit)
         """
@@ -114,8 +114,33 @@ def test_many_processes_write_at_once(machine, store):
 
 
 def test_a_full_store_keeps_the_newest(machine, store):
-    old = {n.to_bytes(4): bytes(8) for n in range(70_000)}
+    old = {n.to_bytes(4): bytes(128) for n in range(70_000)}
     machine.file(store, page_profiles.encode(old))
     machine.run(LOAD)
     assert store.stat().st_size <= page_profiles.MAX_BYTES
     assert len(page_profiles.decode(store.read_bytes()).keys() - old.keys()) == 2
+
+
+def test_pages_are_really_read_where_advice_is_ignored(machine, real, store, mount):
+    machine.run(LOAD)
+    machine.search(mount(real("small-cu13"), 0.001).path)
+    code = """
+        import resource
+        os.posix_fadvise = lambda *args: None
+        faults = lambda: resource.getrusage(resource.RUSAGE_THREAD).ru_majflt
+        before = faults()
+        sync.load("nvrtc")
+        show(faults() - before)
+        os._exit(0)
+    """
+    assert machine.run(code) < 20
+
+
+def test_on_a_narrow_link_a_guess_reads_little_more_than_the_loader(machine, real, store, mount):
+    read = []
+    for code in ("ctypes.CDLL(sync.find('nvrtc').path)", "sync.load('nvrtc')"):
+        slow = mount(real("small-cu13"), 0.001, megabytes=50)
+        machine.search(slow.path)
+        machine.run(f"import ctypes; {code}; show(0); os._exit(0)")
+        read.append(slow.counts()[1])
+    assert read[1] < 1.3 * read[0]

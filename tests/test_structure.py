@@ -23,7 +23,7 @@ LAYERS = [
     "_serve _fetch",
     "_load",
     "_find",
-    "_doctor _toolkit _start _async_files",
+    "_doctor _toolkit _start _async_files _takeover",
     "sync _verbs compat __init__",
     "_cli __main__",
 ]

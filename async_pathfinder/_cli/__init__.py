@@ -24,8 +24,12 @@ _SUMMARIES = {
     "doctor": "tell what will fail for the installed packages, why, and how to mend it",
     "warm": "load libraries or import modules, and save the profiles that speed up later starts",
     "freeze": "pin the answer in a manifest",
+    "home": "make a toolkit of links for builds, and print its path",
+    "env": "print the variables that lead to that toolkit, for eval",
+    "run": "run a command with those variables",
     "names": "list what can be asked for",
 }
+_SHELLS = ("sh", "bash", "zsh", "fish", "pwsh", "powershell")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,7 +37,7 @@ class _Parser(argparse.ArgumentParser):
         super().error(printable(message))
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(command: str) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="async-pathfinder",
         description="Find and load NVIDIA's CUDA libraries, headers and tools.",
@@ -41,6 +45,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     choices = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in _SUMMARIES.items():
+        # Making a parser takes as long as a tenth of a search.
+        if command in _SUMMARIES and command != name:
+            continue
         add = choices.add_parser(name, help=summary, description=summary).add_argument
         if name in ("find", "explain"):
             add("name", metavar="NAME", help="a name such as cublas, or a file name")
@@ -63,7 +70,14 @@ def _parser() -> argparse.ArgumentParser:
         if name != "names":
             add("--cuda", metavar="V", help="a major (12) or a specifier ('>=12.4,<13')")
             add("--timeout", metavar="SECONDS", type=float, default=DEFAULT_TIMEOUT)
-        add("--json", action="store_true", help="print JSON")
+        if name == "home":
+            add("folder", metavar="DIR", nargs="?", help="default: in the cache folder")
+        if name == "env":
+            add("--shell", type=str.lower, choices=_SHELLS, default=_SHELLS[-(os.name == "nt")])
+        if name == "run":
+            add("words", metavar="-- COMMAND ...", nargs=argparse.REMAINDER)
+        else:
+            add("--json", action="store_true", help="print JSON")
     return parser
 
 
@@ -82,15 +96,18 @@ def _module(command: str) -> object:
         from . import warm
 
         return warm
+    if command in ("home", "env", "run"):
+        from . import handing
+
+        return handing
     from . import commands
 
     return commands
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(
-        _with_command_first(list(sys.argv[1:] if argv is None else argv))
-    )
+    words = _with_command_first(list(sys.argv[1:] if argv is None else argv))
+    options = _parser(words[0]).parse_args(words)
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
     try:
         if getattr(options, "targets", None) and (
@@ -100,7 +117,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = getattr(_module(options.command), f"run_{options.command}")(options)
         sys.stdout.flush()
     except (PathfinderError, ValueError) as error:
-        output.failure(error, as_json=options.json)
+        output.failure(error, as_json=getattr(options, "json", False))
         return 2 if isinstance(error, UnknownNameError | ValueError) else 1
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -89,7 +89,7 @@ def run_find(options: Namespace) -> int:
     if options.json:
         output.json(found)
     else:
-        output.bare_path(found.path)
+        output.verbatim(found.path)
     return 0
 
 

@@ -45,12 +45,12 @@ def line(text: str, stream: TextIO | None = None) -> None:
     say(printable(text), stream)
 
 
-def bare_path(path: str) -> None:
+def verbatim(text: str) -> None:
     """As `ls` does: escaped for a terminal, and byte for byte for a script."""
     if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
-        say(printable(path))
+        line(text)
     else:
-        sys.stdout.buffer.write(os.fsencode(path) + b"\n")
+        sys.stdout.buffer.write(os.fsencode(text) + b"\n")
 
 
 def json(value: object) -> None:

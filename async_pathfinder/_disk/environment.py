@@ -82,7 +82,7 @@ class Environment(Record):
         return list(dict.fromkeys(folders))
 
 
-def capture() -> Environment:
+def capture(variables: dict[str, str] | None = None) -> Environment:
     entries = [*sys.path, *site.getsitepackages()]
     if site.ENABLE_USER_SITE:
         # A virtual environment outranks the user's folder, which outranks the system's.
@@ -94,7 +94,7 @@ def capture() -> Environment:
         working_folder = os.getcwd()
     except OSError:  # It was deleted.
         working_folder = os.devnull
-    variables = os.environ.copy()
+    variables = os.environ.copy() if variables is None else variables
     frozen = getattr(sys, "frozen", False)
     # No wheel lives in the standard library's own folders.
     standard = "" if frozen else os.path.dirname(getattr(os, "__file__", ""))

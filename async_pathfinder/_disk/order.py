@@ -34,8 +34,8 @@ class Tier:
 class SearchOrder:
     """The tiers of this process's environment, as it is now. It never changes once it is made."""
 
-    def __init__(self) -> None:
-        env = self.env = environment.capture()
+    def __init__(self, variables: dict[str, str] | None = None) -> None:
+        env = self.env = environment.capture(variables)
         self.cuda_setting = environment.setting(env.variables.get("ASYNC_PATHFINDER_CUDA")) or None
         self.manifest_path = env.path("ASYNC_PATHFINDER_MANIFEST")
         self.manifest: Tier | None = None

@@ -73,7 +73,7 @@ class Block:
         def study() -> tuple[dict[bytes, bytes], profiles.Outcome]:
             from . import learning
 
-            return learning.study(self._key, self._watcher.seen, old, is_whole)
+            return learning.study(self._key, self._watcher, old, is_whole)
 
         saving = profiles.save(store, study)
         return saving if not old and is_whole else None

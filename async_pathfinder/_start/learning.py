@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 
 from .._disk import probes
 from .._disk.facts import Facts
@@ -13,8 +13,8 @@ from .._disk.order import SearchOrder
 from .._fetch import pagemap, profiles
 from .._formats import page_profiles, start_profiles
 from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry
-from .._threads import own_file
 from .scope import Scope
+from .watching import Watcher
 
 #: A profile is replaced when this share of its pages is new, or this share of it went unused.
 _GROWTH, _WASTE = 0.02, 0.25
@@ -25,13 +25,15 @@ _LOADER_FOLDERS = ("glibc-hwcaps", "tls", "haswell", "avx512_1", "x86_64", "aarc
 
 
 def study(
-    key: bytes, seen: dict[str, int], old: list[Entry], is_whole: bool
+    key: bytes, watched: Watcher, old: list[Entry], is_whole: bool
 ) -> tuple[dict[bytes, bytes], profiles.Outcome]:
     """The new entry of the store, unless the `old` profile still serves."""
     order = SearchOrder()
     scope, facts = Scope(order), Facts(order.env.platform)
-    libraries = _libraries(scope, {(e.path, e.size): e.runs for e in old if e.kind == LIBRARY})
-    entries = [*libraries, *_loader_misses(facts, scope, libraries), *_opened(scope, seen)]
+    libraries = _libraries(
+        scope, watched.maps, {(e.path, e.size): e.runs for e in old if e.kind == LIBRARY}
+    )
+    entries = [*libraries, *_loader_misses(facts, scope, libraries), *_opened(scope, watched)]
     entries = start_profiles.within_limits(list({(e.kind, e.path): e for e in entries}.values()))
     folders, files = (sum(entry.kind == kind for entry in entries) for kind in (FOLDER, FILE))
     size = sum(profiles.megabytes(entry.runs) for entry in libraries)
@@ -43,10 +45,10 @@ def study(
     return {key: start_profiles.encode(entries)}, (f"learned {told}", False)
 
 
-def _libraries(scope: Scope, old: dict[tuple[str, int], bytes]) -> list[Entry]:
+def _libraries(scope: Scope, maps: bytes, old: dict[tuple[str, int], bytes]) -> list[Entry]:
     mappings: dict[str, list[tuple[int, int, int]]] = {}
     code = set()
-    for row in (line.split(None, 5) for line in own_file("maps").split(b"\n")):
+    for row in (line.split(None, 5) for line in maps.split(b"\n")):
         if len(row) == 6 and row[5].startswith(b"/"):
             start, end = (int(address, 16) for address in row[0].split(b"-"))
             path = os.fsdecode(row[5])
@@ -82,14 +84,11 @@ def _loader_misses(facts: Facts, scope: Scope, libraries: list[Entry]) -> list[E
     return [entry for path in paths if (entry := scope.entry(NAME, path, is_code=True))]
 
 
-def _opened(scope: Scope, seen: dict[str, int]) -> list[Entry]:
-    # What was imported before the block may be imported inside it in another program.
-    earlier = (
-        vars(module).get("__cached__")
-        for module in [*sys.modules.values()]
-        if type(module) is type(sys)
-    )
-    paths = seen | {path: FILE for path in earlier if isinstance(path, str) and path not in seen}
+def _opened(scope: Scope, watched: Watcher) -> list[Entry]:
+    # What was imported before the block may be imported inside it by another program.
+    specs = (vars(one).get("__spec__") for one in watched.modules if type(one) is type(sys))
+    earlier = (spec.cached for spec in specs if isinstance(spec, ModuleSpec) and spec.cached)
+    paths = watched.seen | dict.fromkeys(earlier, FILE)
     entries: list[Entry | None] = []
     for path, kind in paths.items():
         folder, _, name = path.rpartition("/")

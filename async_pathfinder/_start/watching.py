@@ -29,6 +29,9 @@ class Watcher:
         #: FILE or FOLDER by absolute path, in the order of first use.
         self.seen: dict[str, int] = {}
         self.before_dlopen = before_dlopen
+        #: What the process held when the watch ended.
+        self.modules: list[object] = []
+        self.maps = b""
 
     def start(self) -> None:
         if not _hooked:
@@ -42,6 +45,11 @@ class Watcher:
             _watchers.remove(self)
         if not _watchers:
             _wanted.clear()
+        self.modules = list(sys.modules.values())
+        try:  # noqa: SIM105 - contextlib is slow to import
+            self.maps = threads.own_file("maps")
+        except OSError:  # Out of descriptors.
+            pass
 
 
 def _hook(event: str, args: tuple[Any, ...], wanted: set[str] = _wanted) -> None:

@@ -129,3 +129,43 @@ def test_the_commands_and_a_manifest(tmp_path, monkeypatch, capsys):
     code = COMPILE + "print(repr(sync.find('nvrtc').source))"
     assert run(code, ASYNC_PATHFINDER_MANIFEST=str(tmp_path / "m.json")) == "manifest"
     assert "No conflicts" in capsys.readouterr().out
+
+
+def test_a_toolkit_without_privileges_serves_a_child(tmp_path):
+    code = """
+        import os, subprocess
+        with sync.warm_start():
+            env = sync.environ()
+        home, given = env["CUDA_HOME"], sync.cuda_home(os.environ["GIVEN"])
+        child = "import ctypes; ctypes.WinDLL('nvrtc64_130_0.dll', winmode=0)"
+        status = subprocess.call([sys.executable, "-c", child], env=env)
+        names = "include/cuda_runtime.h", "lib/x64/cudart.lib", "bin/cudart64_13.dll"
+        there = all(os.path.isfile(f"{top}/{name}") for top in (home, given) for name in names)
+        os.environ.update(env)
+        print((status, there, sync.environ() == env, sync.cuda_home(given) == given))
+    """
+    folders = {"ASYNC_PATHFINDER_CACHE_DIR": str(tmp_path), "GIVEN": str(tmp_path / "given")}
+    assert run(code, WHEELS[13], **folders) == (0, True, True, True)
+
+
+def test_run_passes_the_exit_status_on(tmp_path):
+    command = [sys.executable, "-m", "async_pathfinder", "run", "--"]
+    path = f"{os.environ['PYTHONPATH']};{WHEELS[13]}"
+    env = os.environ | {"PYTHONPATH": path, "ASYNC_PATHFINDER_CACHE_DIR": str(tmp_path)}
+    assert subprocess.call([*command, sys.executable, "-c", "exit(7)"], env=env) == 7
+    assert subprocess.call([*command, "no-such-program"], env=env) == 127
+
+
+def test_a_package_is_served_from_its_imports_and_dll_names_are_names(tmp_path):
+    # A real extension module, with one import renamed.
+    module = Path(sys.base_prefix, "DLLs", "_queue.pyd").read_bytes()
+    (tmp_path / "engine").mkdir()
+    (tmp_path / "engine/_C.pyd").write_bytes(
+        module.replace(b"VCRUNTIME140.dll", b"cudart64_12.dll\0")
+    )
+    code = """
+        (loaded,) = sync.load_for("engine").loaded
+        print((loaded.path, sync.find("CUDART64_13.DLL").path, sync.doctor("engine").conflicts))
+    """
+    twelve = str(next(WHEELS[12].rglob("cudart64_12.dll")))
+    assert run(code, tmp_path, WHEELS[13], WHEELS[12]) == (twelve, str(RUNTIME), ())

@@ -1,0 +1,131 @@
+"""`cuda_home` and `environ`."""
+
+from __future__ import annotations
+
+import os
+
+from .. import _request as request
+from .._cache import View
+from .._catalog import COMPONENTS, CUDART, DRIVER, LIBCUDA
+from .._choose import compiler, messages
+from .._disk.layouts import child
+from .._errors import ToolkitError
+from .._jobs import Job
+from .._session import Session, require_support
+from .._waiting import together
+from . import layout, pieces, tree, variables
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._catalog import Component
+    from .._disk.copies import Copy
+    from .._disk.facts import Facts
+    from .._types import Cuda, Path, Targets
+
+
+class Handover:
+    """A toolkit, the variables that the user has of their own, and those that we set on top."""
+
+    def __init__(self, home: variables.Home, own: dict[str, str]) -> None:
+        self.home = home
+        self.own = own
+
+    def changes(self) -> dict[str, str]:
+        return variables.ours(self.home, self.own)
+
+
+async def hand_over(
+    folder: Path | None, target: Targets | None, cuda: Cuda, timeout: float | None
+) -> Handover:
+    names = () if target is None else request.targets(target)
+    if folder is not None and not (isinstance(folder, str | os.PathLike) and os.fspath(folder)):
+        raise ValueError(f"folder must be a path; got {folder!r}")
+    place = os.path.abspath(os.path.expanduser(folder)) if folder else None
+    rows = list(COMPONENTS.values())
+    session = Session(cuda, timeout, rows)
+    require_support()
+    cleaning = Job(variables.without_trees, dict(os.environ), [place] if place else [])
+    own = await session.one(cleaning, "the environment")
+    # Never from the cache: the tree must follow an upgrade.
+    await session.use(View().assume(own))
+    copies, notes = await _choose(session, names, rows)
+    session.restart_clock()
+    if session.resolver.env.platform.windows:
+        session.deadline = float("inf")  # It may have to copy gigabytes.
+    making = Job(_make, session.view.facts, copies, place, session.resolver.env.cache_folder())
+    home = await session.one(making, "the toolkit of links")
+    home.notes = notes
+    for note in notes:
+        messages.debug(f"{home.path}: {note}")
+    return Handover(home, own)
+
+
+async def _choose(
+    session: Session, names: tuple[str, ...], rows: list[Component]
+) -> tuple[list[Copy], list[str]]:
+    needed: list[Copy] = []
+    if names:
+        from .._serve.service import serve_named
+
+        for service in await serve_named(session, names):
+            if not service.is_served:
+                raise service.refusal()
+            needed += [trail.winner for trail in service.trails.values() if trail.winner]
+    await session.look_everywhere(rows)
+    resolver = session.resolver
+    trails = await session.one(together(map(resolver.resolve, rows)), "the toolkit's contents")
+    for trail in trails:
+        if not trail.winner and trail.component in resolver.order.overrides:
+            raise messages.not_found(resolver, trail, None)
+    chosen = {trail.component: trail.winner for trail in trails if trail.winner}
+    if not needed and all(row.package.role == DRIVER for row in chosen):
+        await session.resolve([CUDART], required=True)
+    notes = await session.one(pieces.match_compiler(resolver, chosen), "the compiler's pieces")
+    return list(dict.fromkeys([*needed, *chosen.values()])), notes
+
+
+def _make(facts: Facts, copies: list[Copy], place: str | None, cache: str) -> variables.Home:
+    chosen, windows = {copy.component: copy for copy in copies}, facts.platform.windows
+    # A manifest's copies have only been held against their fingerprints, and lack their SONAMEs.
+    for copy in copies:
+        if copy.component.kind == "library" and not copy.file.linkage:
+            copy.file = facts.library(copy.path)
+    if not place and (path := layout.complete_toolkit(facts, copies)):
+        libraries = (c for c in copies if c.component.kind == "library")
+        front = [os.path.dirname(c.path) for c in libraries if c.component.package.role != DRIVER]
+    else:
+        path = _write(layout.Layout(facts, copies).links, copies, place, cache)
+        front = [child(path, "bin" if windows else "lib")]
+    # The system's loader does not know the driver's folder on some hosts.
+    driver = chosen.get(LIBCUDA)
+    back = [os.path.dirname(driver.path)] if driver and driver.source == "well-known" else []
+    nvcc = child(path, "bin/nvcc.exe" if windows else "bin/nvcc") if compiler.NVCC in chosen else ""
+    return variables.Home(path, nvcc, compiler.NVVM in chosen, list(dict.fromkeys(front)), back)
+
+
+def _write(links: dict[str, str], copies: list[Copy], place: str | None, cache: str) -> str:
+    if not place and not cache:
+        raise ToolkitError("there is no home for the toolkit.", "Set ASYNC_PATHFINDER_CACHE_DIR.")
+    contents = repr([(copy.origin.version, copy.file.size) for copy in copies])
+    try:
+        if place:
+            return tree.at(place, links)
+        return tree.in_cache(child(cache, "toolkits"), links, contents)
+    except OSError as error:
+        raise ToolkitError(
+            f"cannot make the toolkit in {place or cache}: {error.strerror} ({error.filename}).",
+            "Give another folder."
+            if place
+            else "Set ASYNC_PATHFINDER_CACHE_DIR to another folder.",
+        ) from error
+
+
+async def cuda_home(
+    folder: Path | None, target: Targets | None, cuda: Cuda, timeout: float | None
+) -> str:
+    return (await hand_over(folder, target, cuda, timeout)).home.path
+
+
+async def environ(target: Targets | None, cuda: Cuda, timeout: float | None) -> dict[str, str]:
+    handover = await hand_over(None, target, cuda, timeout)
+    return handover.own | handover.changes()

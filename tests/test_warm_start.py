@@ -1,0 +1,220 @@
+import os
+import subprocess
+
+import pytest
+
+from async_pathfinder import sync
+from async_pathfinder._formats import page_profiles, start_profiles
+from async_pathfinder._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry
+from benchmarks.mounts import SlowMount
+
+from .conftest import needing_tools
+
+#: Megabytes of constants, of which `answer` touches as many as it is told.
+BIG = """
+const char table[32 << 20] = {1};
+int answer(int megabytes) {
+    int sum = 0;
+    for (int at = 0; at < megabytes << 20; at += 4096) sum += table[at];
+    return sum;
+}
+"""
+APP = """
+import ctypes, os
+from . import {modules}
+open(__path__[0] + "/data.json").read()
+native = ctypes.CDLL(__path__[0] + "/libbig.so")
+native.answer(int(os.environ.get("MEGABYTES", 8)))
+"""
+START = "with sync.warm_start(): import app\nshow(app.m0.value)"
+
+
+@pytest.fixture
+def store(machine):
+    machine.file("site/app-1.0.dist-info/RECORD")
+    machine.file("site/app/__init__.py", APP.format(modules=", ".join(f"m{n}" for n in range(40))))
+    for number in range(40):
+        machine.file(f"site/app/m{number}.py", "value = 42")
+    machine.file("site/app/data.json", "{}")
+    machine.library("site/app/libbig.so", code=BIG)
+    machine.set(PYTHONDONTWRITEBYTECODE="")
+    machine.run("import app; show(0)")
+    return machine.root / "cache/page-profiles"
+
+
+def profile(store):
+    (value,) = page_profiles.decode(store.read_bytes()).values()
+    return {os.path.basename(entry.path): entry for entry in start_profiles.decode(value)}
+
+
+def megabytes(entry):
+    return sum(size for _, size in page_profiles.unpack_runs(entry.runs, entry.size)) >> 20
+
+
+def replace_profile(store, entries):
+    (key,) = page_profiles.decode(store.read_bytes())
+    store.write_bytes(page_profiles.encode({key: start_profiles.encode(entries)}))
+
+
+def test_it_learns_folders_files_and_pages_and_none_of_the_users_data(machine, store):
+    secret = machine.file("work/secret.txt")
+    machine.file("work/mine.py")
+    machine.link("site/app/elsewhere", machine.root / "work")
+    code = f"""
+        sys.path.insert(0, os.getcwd())
+        with sync.warm_start():
+            import app, mine
+            open({secret!r}), os.listdir(os.getcwd())
+            open(app.__path__[0] + "/elsewhere/secret.txt")
+            open(app.__path__[0] + "/log.txt", "w")
+        show(0)
+    """
+    machine.run(code, cwd=machine.root / "work")
+    learned = profile(store)
+    assert [learned[name].kind for name in ("app", "data.json", "m7.py")] == [FOLDER, FILE, NAME]
+    assert 8 <= megabytes(learned["libbig.so"]) < 16
+    assert [word for word in (b"secret", b"mine", b"log.txt") if word in store.read_bytes()] == []
+
+
+@pytest.mark.parametrize("twin", ["sync", "async"])
+def test_a_learned_start_on_a_slow_mount_overlaps_its_requests(machine, store, twin):
+    code = """
+        import asyncio, resource
+        async def main():
+            async with ap.warm_start("worker"): import app
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_majflt
+        if TWIN == "async": asyncio.run(main())
+        else:
+            with sync.warm_start("worker"): import app
+        show(resource.getrusage(resource.RUSAGE_THREAD).ru_majflt - before)
+    """.replace("TWIN", repr(twin))
+
+    def cold_start():
+        with needing_tools():
+            slow = SlowMount(machine.site, 0.002, machine.root / "mounted")
+        with slow:
+            machine.search(slow.path)
+            return machine.run(code), slow.most_at_once(), slow.counts()[1]
+
+    (plain_faults, _, plain_bytes), (faults, at_once, read) = cold_start(), cold_start()
+    assert faults < plain_faults / 5
+    assert at_once >= 8
+    assert read <= 1.2 * plain_bytes
+
+
+def test_it_learns_again_only_when_the_start_has_changed(machine, store):
+    machine.run(START)
+    written = store.stat().st_mtime_ns
+    machine.run(START)
+    assert store.stat().st_mtime_ns == written
+    machine.set(MEGABYTES=20)
+    machine.run(START)
+    assert megabytes(profile(store)["libbig.so"]) >= 20
+    machine.file("site/app/m0.py", "from . import added; value = 43")
+    machine.file("site/app/added.py")
+    assert machine.run(START) == 43
+    assert "added.py" in profile(store)
+
+
+def test_the_command_learns_for_a_container_with_a_read_only_cache(machine, store):
+    result = machine.command("warm", "--import", "app", "--name", "web")
+    assert result.stdout.splitlines()[-1].startswith("learned ")
+    assert "already knew" in machine.command("warm", "--import", "app", "--name", "web").stdout
+    spy = """
+        sizes, real_call = [], os.sendfile
+        os.sendfile = lambda *args: sizes.append(real_call(*args))
+        descriptor = os.open({library!r}, os.O_RDONLY)
+        os.fsync(descriptor), os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        os.access = lambda *args: False
+        with sync.warm_start("web"): import app
+        show(sum(sizes) >> 20)
+    """
+    assert machine.run(spy.format(library=str(machine.site / "app/libbig.so"))) >= 8
+    failed = machine.command("warm", "--import", "no_such_module")
+    assert (failed.returncode, "cannot import no_such_module" in failed.stderr) == (1, True)
+    machine.set(ASYNC_PATHFINDER_CACHE_DIR="/proc/none")
+    assert "nothing was learned: /proc/none" in machine.command("warm", "--import", "app").stderr
+
+
+def test_an_exception_and_a_fork_inside_the_block(machine, store):
+    def start():
+        try:
+            with sync.warm_start():
+                import app
+
+                if not (child := os.fork()):
+                    raise SystemExit(7)
+                raise KeyError(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), app.m0.value)
+        except KeyError as error:
+            return error.args
+
+    assert machine.run(start) == [7, 42]
+    assert "libbig.so" in profile(store)
+    machine.run("try:\n with sync.warm_start(): 1 / 0\nexcept ArithmeticError: show(0)")
+    assert "libbig.so" in profile(store)
+
+
+def test_many_processes_learn_at_once(machine, store):
+    processes = [
+        subprocess.Popen(machine.python(START), stdout=subprocess.DEVNULL) for _ in range(8)
+    ]
+    assert [process.wait() for process in processes] == [0] * 8
+    assert "libbig.so" in profile(store)
+    assert os.listdir(store.parent) == [store.name]
+
+
+@pytest.mark.parametrize("damage", ["garbage", "foreign", "fifo", "hung"])
+def test_a_bad_store_changes_nothing(machine, store, mount, damage):
+    machine.run(START)
+    (key,) = page_profiles.decode(store.read_bytes())
+    if damage == "hung":
+        dead = mount(store.parent)
+        dead.hang()
+        machine.set(ASYNC_PATHFINDER_CACHE_DIR=dead.path)
+    elif damage == "fifo":
+        store.unlink()
+        os.mkfifo(store)
+    else:
+        store.write_bytes(
+            page_profiles.encode({key: b"\xff" * 99}) if damage == "foreign" else b"x"
+        )
+    assert machine.run(START) == 42
+    assert damage in ("fifo", "hung") or "libbig.so" in profile(store)
+
+
+def test_a_profile_opens_only_regular_files_below_its_roots(machine, store):
+    machine.run(START)
+    machine.file("outside/file", "x" * 99)
+    os.mkfifo(machine.site / "fifo")
+    machine.link("site/link", machine.root / "outside/file")
+    machine.link("site/folder", machine.root / "outside")
+    root, names = str(machine.site), ["absent", "fifo", "link", "folder/file", "app/data.json"]
+    entries = [Entry(kind, root, f"{root}/{n}", 99) for kind in (FILE, LIBRARY) for n in names]
+    replace_profile(store, [Entry(FOLDER, root, f"{root}/folder"), *entries])
+    code = f"""
+        seen = set()
+        events = "open", "os.listdir"
+        sys.addaudithook(lambda event, args: event in events and seen.add(str(args[0])))
+        with sync.warm_start():
+            settled_threads(1)
+            show(sorted(path for path in seen if path.startswith({root + "/"!r})))
+    """
+    assert machine.run(code) == [f"{root}/app/data.json"]
+    with pytest.raises(Exception, match="not the profile"):
+        start_profiles.decode(start_profiles.encode([Entry(FILE, root, f"{root}/../outside/file")]))
+
+
+def test_the_limits():
+    entries = [Entry(FILE, "/root", f"/root/{n}") for n in range(30_000)]
+    assert (
+        len(start_profiles.decode(start_profiles.encode(start_profiles.within_limits(entries))))
+        == 20_000
+    )
+    entries = [Entry(FILE, f"/{n % 2}" * 99, f"/{n % 2}" * 99 + "/file") for n in range(20_000)]
+    assert len(start_profiles.encode(start_profiles.within_limits(entries))) <= 2 << 20
+
+
+def test_with_profiles_off_the_block_just_runs(machine, store):
+    machine.set(ASYNC_PATHFINDER_PROFILES="off")
+    assert machine.run(START) == 42
+    assert not store.parent.exists()
