@@ -13,6 +13,10 @@ CACHE = Path(os.environ.get("ASYNC_PATHFINDER_INSTALLS") or REPOSITORY / ".cache
 _SMALL = ["nvidia-cuda-runtime", "nvidia-cuda-nvrtc", "nvidia-nvjitlink"]
 _PRODUCTS = ["cudnn", "nccl", "nvshmem", "cusparselt", "cudss", "libmathdx"]
 _DEPENDENCIES = ["anyio", "aiofiles", "packaging"]
+_DATA_SCIENCE = (
+    "jupyter pandas scipy scikit-learn scikit-image matplotlib seaborn transformers datasets boto3 "
+    "sqlalchemy opencv-python-headless plotly dask pytest black flask"
+)
 _WINDOWS = ["--platform=win_amd64", "--python-version=3.12"]
 _ARM = [
     "--platform=manylinux2014_aarch64",
@@ -37,7 +41,7 @@ WHEELS = {
     "one-wheel": [["nvidia-cuda-runtime==13.*"]],
     "mathdx": [["--no-deps", "nvidia-mathdx"]],
     "bindings": [["--no-deps", "cuda-bindings==13.*"]],
-    "clients": [["torch", "cupy-cuda13x", "nvmath-python[cu13]"]],
+    "clients": [["torch", "cupy-cuda13x", "nvmath-python[cu13]", "fastapi", "uvicorn"]],
     "jax": [["jax[cuda12]", "nvidia-cuda-runtime", "nvidia-cusparse"]],
     "ctranslate2": [
         ["ctranslate2==4.6.0", "setuptools<81", "nvidia-cudnn-cu12", "nvidia-cublas-cu12"]
@@ -51,6 +55,7 @@ WHEELS = {
     ],
     "build": [["cuda-toolkit[cudart,nvcc,cccl,cublas]==13.*", "nvidia-cudnn-cu13"]],
     "torch-compiler": [["cuda-toolkit[nvcc,crt,nvvm,cccl]==13.0.*", "ninja"]],
+    "data-science": [_DATA_SCIENCE.split()],
     "windows-cu13": [[*_WINDOWS, *(f"{name}==13.*" for name in _SMALL)]],
     "windows-cu12": [[*_WINDOWS, *(f"{name}-cu12" for name in _SMALL)]],
     "windows-tools": [
@@ -67,6 +72,7 @@ _FOR_ONE_PYTHON = (
     "xgboost",
     "faiss",
     "peer-clients",
+    "data-science",
 )
 _CONDA_CUDA = "cuda-cudart cuda-cudart-dev cuda-nvrtc libnvjitlink cuda-nvcc-tools cuda-nvvm-impl"
 CONDA = {

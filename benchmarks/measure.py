@@ -2,12 +2,11 @@
 
 import ast
 import os
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,8 +16,26 @@ from .mounts import SlowMount, evict
 from .programs import Program
 
 Figures = dict[str, float | str]
-#: "cached", "evicted", or the seconds that each request to a slow mount takes.
-Disk = str | float
+#: How the names start of the contenders that we are held against.
+BASELINES = ("peer", "floor", "plain")
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A network disk: the seconds for each request, and any limit in megabytes a second."""
+
+    seconds: float
+    megabytes: int = 0
+    #: Whether the program runs under gVisor.
+    sandboxed: bool = False
+
+    def __str__(self) -> str:
+        limit = f", {self.megabytes} MB/s" if self.megabytes else ""
+        return f"{self.seconds * 1000:g} ms mount{limit}{', gVisor' if self.sandboxed else ''}"
+
+
+#: Or "cached", or "evicted".
+Disk = str | Mount
 
 
 @dataclass
@@ -37,7 +54,9 @@ class Install:
         self.manifest = Path(self._scratch.name, "manifest.json")
         self.mountpoint = Path(self._scratch.name, "mount")
 
-    def start(self, program: Program, folder: Path | None, **variables: str) -> subprocess.Popen:
+    def start(
+        self, program: Program, folder: Path | None, sandbox: Sequence[str] = (), **variables: str
+    ) -> subprocess.Popen:
         env = {
             name: os.environ[name]
             for name in ("PATH", "HOME", "LD_LIBRARY_PATH")
@@ -55,7 +74,7 @@ class Install:
             env["CONDA_PREFIX"], site = site, ""
         elif "WINEPREFIX" in env:
             site = "Z:" + site.replace("/", "\\")
-        command = [*self.python, "-P", "-c", program.source(site, libraries)]
+        command = [*sandbox, *self.python, "-P", "-c", program.source(site, libraries)]
         pipes = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
@@ -68,27 +87,29 @@ class Install:
 
     @contextmanager
     def on(self, disk: Disk) -> Iterator[SlowMount | None]:
-        if isinstance(disk, float):
-            with SlowMount(self.folder, disk, self.mountpoint) as mount:
+        if isinstance(disk, Mount):
+            with SlowMount(self.folder, disk.seconds, self.mountpoint, disk.megabytes) as mount:
                 yield mount
             return
         if disk == "evicted":
-            # With their neighbours, which hold the parts that they open later.
-            folders = {Path(path).resolve().parent for path in self.libraries.values()}
-            files = [path for folder in folders for path in folder.glob("*.so*")]
-            ours = ("libcu", "libnv", "libnpp", "libnccl", "libmathdx")
-            evict([path for path in files if path.name.startswith(ours) and path.is_file()])
+            evict([path for path in self.folder.rglob("*") if path.is_file()])
         yield None
 
     def run(self, program: Program, disk: Disk, *, first: bool = False) -> dict:
-        if first:
-            shutil.rmtree(self.profiles, ignore_errors=True)
-        with self.on(disk) as mount:
-            figures = finish(self.start(program, mount.path if mount else self.folder))
+        """With `first`, it starts without profiles."""
+        sandbox = self._sandbox() if isinstance(disk, Mount) and disk.sandboxed else []
+        with self.on(disk) as mount, tempfile.TemporaryDirectory() as empty:
+            variables = {"ASYNC_PATHFINDER_CACHE_DIR": empty} if first else {}
+            folder = mount.path if mount else self.folder
+            figures = finish(self.start(program, folder, sandbox, **variables))
             if mount:
                 figures["requests"], served = mount.counts()
                 figures["read_mb"] = served / 1e6
         return figures
+
+    def _sandbox(self) -> list[str]:
+        options = "--root", f"{self._scratch.name}/gvisor", "--network=none", "--ignore-cgroups"
+        return [installs.require("runsc"), *options, "do"]
 
 
 def finish(process: subprocess.Popen) -> dict:
@@ -112,10 +133,10 @@ def in_turn(
 ) -> dict[str, Figures]:
     """Medians per contender. One whose name ends in ", first" starts without profiles."""
     samples: dict[str, list[Figures]] = {name: [] for name in contenders}
-    # Unrecorded: it compiles the modules, and leaves the profiles for a learned start.
+    # Unrecorded: it compiles the modules, and bakes the profiles for a learned start.
     for name, program in contenders.items():
-        if disk == "cached" or not name.startswith(("peer", "floor")):
-            install.run(program, disk, first=name.endswith(", first"))
+        if disk == "cached" or not name.startswith(BASELINES):
+            install.run(program, Mount(0) if isinstance(disk, Mount) else disk)
     for _ in range(runs):
         for name, program in contenders.items():
             samples[name].append(install.run(program, disk, first=name.endswith(", first")))

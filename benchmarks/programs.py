@@ -123,6 +123,11 @@ COMPAT_LOAD_ALL = Program(
     _PEER_LOAD.replace("cuda.pathfinder", "async_pathfinder.compat") + _PEER_LOAD_ALL
 )
 FLOOR = Program(_FLOOR)
+_TWELVE = (
+    "cudart nvrtc nvJitLink cublasLt cublas cufft curand cusparse cusolver nccl cusparseLt cufile"
+)
+LOAD_TWELVE = Program(_SYNC + f"sync.load_all({_TWELVE!r}.split())")
+PEER_LOAD_TWELVE = Program(_PEER_LOAD + f"[load(name) for name in {_TWELVE!r}.split()]")
 
 _WATCH_THE_LOOP = f"""{_USES_ANYIO}
 async def watch():

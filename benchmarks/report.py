@@ -12,16 +12,22 @@ _COLUMNS = {
 }
 _BY_SUITE = {
     "load": ("read_mb", "peak_mb", "stall_ms"),
+    "disks": ("read_mb",),
+    "start": ("read_mb", "peak_mb"),
     "crowd": ("requests",),
     "driver": ("read_mb",),
 }
 _CHARTED = {
-    ("discovery", "cached", "sync"): "Find everything",
-    ("discovery", "2 ms mount", "async"): "Find everything, network disk",
-    ("load", "cached", "sync, learned"): "Load the full set, cached",
-    ("load", "evicted", "sync, learned"): "Load, cold local disk",
-    ("load", "2 ms mount", "sync, first"): "Load, network disk, first time",
-    ("load", "2 ms mount", "sync, learned"): "Load, network disk, learned",
+    ("clients", "2 ms mount", "import torch, learned"): "import torch, network disk",
+    (
+        "clients",
+        "2 ms mount",
+        "import cupy, first compile, learned",
+    ): "CuPy's first compile, network disk",
+    ("cu13", "2 ms mount", "sync, learned"): "Load the full CUDA set, network disk",
+    ("cu13", "2 ms mount", "sync, first"): "The same, with nothing learned",
+    ("cu13", "evicted", "sync, learned"): "Load the full CUDA set, cold local disk",
+    ("cu13", "cached", "sync"): "Find everything",
 }
 
 
@@ -32,19 +38,19 @@ def _number(figures: dict | None, key: str) -> str:
 
 
 def table(rows: list[Row]) -> str:
-    """One suite's rows. Pairs of figures are ours / the peer's."""
+    """One suite's rows. Pairs of figures are ours / the baseline's."""
     keys, has_floor = _BY_SUITE.get(rows[0].suite, ()), any(row.floor for row in rows)
-    header = ["install", "disk", "work", "ours, ms", "peer, ms", "ratio"]
+    header = ["install", "disk", "work", "ours, ms", "baseline, ms", "ratio"]
     header += ["floor, ms"] * has_floor + [_COLUMNS[key] for key in keys]
     lines = [header, ["---"] * len(header)]
     for row in rows:
         stopped = f" (stopped: {row.ours['stopped']})" if "stopped" in row.ours else ""
-        ratio = f"{row.peer['ms'] / row.ours['ms']:.2f}x" if row.peer else "-"
+        ratio = f"{row.baseline['ms'] / row.ours['ms']:.2f}x" if row.baseline else "-"
         cells = [row.install, row.disk, row.work + stopped]
-        cells += [_number(row.ours, "ms"), _number(row.peer, "ms"), ratio]
+        cells += [_number(row.ours, "ms"), _number(row.baseline, "ms"), ratio]
         cells += [_number(row.floor, "ms")] * has_floor
         cells += [
-            f"{_number(row.ours, key)} / {_number(row.peer, key)}".replace("- / -", "")
+            f"{_number(row.ours, key)} / {_number(row.baseline, key)}".replace("- / -", "")
             for key in keys
         ]
         lines.append(cells)
@@ -53,9 +59,7 @@ def table(rows: list[Row]) -> str:
 
 def chart(rows: list[Row], path: Path) -> None:
     """One panel per headline row, each on its own linear scale."""
-    by_key = {
-        (row.suite, row.disk, row.work): row for row in rows if row.install == rows[0].install
-    }
+    by_key = {(row.install, row.disk, row.work): row for row in rows}
     panels = [(title, by_key[key]) for key, title in _CHARTED.items() if key in by_key]
     if not panels:
         return
@@ -65,10 +69,9 @@ def chart(rows: list[Row], path: Path) -> None:
     for (title, row), (axes,) in zip(
         panels, figure.subplots(len(panels), squeeze=False), strict=True
     ):
-        times = [row.peer["ms"], row.ours["ms"]]
-        bars = axes.barh(
-            ["cuda-pathfinder", "async_pathfinder"], times, color=["#a0a0a0", "#2a7f62"]
-        )
+        times = [row.baseline["ms"], row.ours["ms"]]
+        baseline = "without it" if row.suite == "start" else "cuda-pathfinder"
+        bars = axes.barh([baseline, "async_pathfinder"], times, color=["#a0a0a0", "#2a7f62"])
         labels = [f"{times[0]:,.0f} ms", f"{times[1]:,.0f} ms  ({times[0] / times[1]:.1f}x)"]
         axes.bar_label(bars, labels, padding=4, fontsize=9)
         axes.set_title(title, loc="left", fontsize=10, fontweight="bold", pad=2)

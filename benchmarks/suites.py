@@ -1,16 +1,21 @@
-"""The groups of rows. Each row has our figures, the peer's, and where it applies the floor's."""
+"""The groups of rows. Each has our figures, a baseline's, and where it applies the floor's."""
 
 import ctypes
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import installs, wine
+from . import applications, installs, wine
 from . import programs as p
-from .measure import Disk, Figures, Install, finish, in_turn, medians
+from .measure import BASELINES, Disk, Figures, Install, Mount, finish, in_turn, medians
 
-SLOW = 0.002
+SLOW = Mount(0.002)
+GIGABIT = Mount(0.001, megabytes=100)
+GVISOR = Mount(0.002, sandboxed=True)
 CROWD = 64
 
 
@@ -21,7 +26,8 @@ class Row:
     disk: str
     work: str
     ours: Figures
-    peer: Figures | None = None
+    #: The peer's; or for an application, its own without us.
+    baseline: Figures | None = None
     floor: Figures | None = None
 
 
@@ -51,11 +57,10 @@ def _rows(
     peers: dict[str, str],
 ) -> Iterator[Row]:
     figures = in_turn(install, disk, runs, contenders)
-    label = f"{disk * 1000:g} ms mount" if isinstance(disk, float) else disk
     for work, ours in figures.items():
-        if not work.startswith(("peer", "floor")):
-            peer = figures.get(peers.get(work, "peer"))
-            yield Row(suite, install.name, label, work, ours, peer, figures.get("floor"))
+        if not work.startswith(BASELINES):
+            baseline = figures.get(peers.get(work, "peer")) or figures.get("plain")
+            yield Row(suite, install.name, str(disk), work, ours, baseline, figures.get("floor"))
 
 
 def discovery(settings: Settings) -> Iterator[Row]:
@@ -83,11 +88,17 @@ def discovery(settings: Settings) -> Iterator[Row]:
         )
         if name in ("cu13", "cu12"):
             yield from _rows("discovery", install, SLOW, settings.runs, main, peers)
+    install = settings.install("cu13")
+    for contenders in (
+        {"one find": p.FIND_ONE, "peer": p.PEER_FIND_ONE},
+        {"async, 20 more roots": p.FIND_ALL_MANY_ROOTS, "peer": p.PEER_FIND_ALL_MANY_ROOTS},
+    ):
+        yield from _rows("discovery", install, SLOW, settings.runs, contenders, {})
     again = {
         "repeated find x 1000, sync": p.FIND_AGAIN,
         "repeated find x 1000, async": p.FIND_AGAIN_ASYNC,
     }
-    yield from _rows("discovery", settings.install("cu13"), "cached", settings.cold_runs, again, {})
+    yield from _rows("discovery", install, "cached", settings.cold_runs, again, {})
 
 
 def load(settings: Settings) -> Iterator[Row]:
@@ -108,14 +119,65 @@ def load(settings: Settings) -> Iterator[Row]:
         if full:
             one = {"load('nvrtc')": p.LOAD_ONE, "peer": p.PEER_LOAD_ONE, "floor": p.FLOOR_ONE}
             yield from _rows("load", install, "cached", settings.runs, one, {})
+            busy = {"load('cublas'), 4 busy threads": p.LOAD_ONE_BUSY, "peer": p.PEER_LOAD_ONE_BUSY}
+            yield from _rows("load", install, "cached", settings.runs, busy, {})
         contenders = plain | (others if full else {}) | rivals
         yield from _rows("load", install, "cached", settings.runs, contenders, peers)
         yield from _rows("load", install, "evicted", settings.runs // 2 + 1, contenders, peers)
+        del contenders["floor"]  # On a mount, it is within a hundredth of the peer.
         yield from _rows("load", install, SLOW, settings.cold_runs, contenders, peers)
-        for disk in (0.0005, 0.01) if full else ():
-            yield from _rows(
-                "load", install, disk, settings.cold_runs // 2 or 1, plain | rivals, {}
-            )
+
+
+def disks(settings: Settings) -> Iterator[Row]:
+    contenders = {
+        "twelve, first": p.LOAD_TWELVE,
+        "twelve, learned": p.LOAD_TWELVE,
+        "peer": p.PEER_LOAD_TWELVE,
+    }
+    for disk in (GIGABIT, Mount(0.0005), GVISOR):
+        yield from _rows(
+            "disks", settings.install("cu13"), disk, settings.cold_runs, contenders, {}
+        )
+
+
+def start(settings: Settings) -> Iterator[Row]:
+    for name, (packages, code) in applications.STARTS.items():
+        install = settings.install(packages)
+        contenders = {f"{name}, learned": applications.warmed(name, code)}
+        if name == "import torch":
+            contenders["load_for, import torch, first"] = applications.AFTER_LOAD_FOR
+        contenders["plain"] = applications.plain(code)
+        for disk, runs in (
+            ("cached", settings.runs),
+            ("evicted", settings.runs // 3),
+            (SLOW, settings.cold_runs),
+        ):
+            yield from _rows("start", install, disk, runs or 1, contenders, {})
+
+
+def verbs(settings: Settings) -> Iterator[Row]:
+    install = settings.install("clients")
+    install.variables["OTHER_PACKAGES"] = str(installs.fetch("data-science"))
+    contenders = {"find_for('torch')": applications.FIND_FOR, "doctor()": applications.DOCTOR}
+    yield from _rows("verbs", install, "cached", settings.runs // 2 + 1, contenders, {})
+    install = settings.install("cu13")
+    env = {
+        "PATH": os.environ["PATH"],
+        "PYTHONPATH": f"{installs.REPOSITORY}:{install.folder}",
+        "ASYNC_PATHFINDER_CACHE_DIR": str(install.profiles),
+    }
+
+    def wall_time(code: str) -> Figures:
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-P", "-c", code, "run", "--", "true"], env=env, check=True)
+        return {"ms": (time.perf_counter() - began) * 1e3}
+
+    command = "from async_pathfinder._cli import main; main()"
+    ours, bare = zip(
+        *((wall_time(command), wall_time("")) for _ in range(settings.runs)), strict=True
+    )
+    work = "run -- true, beside a bare interpreter"
+    yield Row("verbs", install.name, "cached", work, medians(list(ours)), medians(list(bare)))
 
 
 def driver(settings: Settings) -> Iterator[Row]:
@@ -139,11 +201,11 @@ def crowd(settings: Settings) -> Iterator[Row]:
 
     def run(count: int, program: p.Program, **variables: str) -> Figures:
         with install.on(SLOW) as mount:
-            start = time.perf_counter()
+            began = time.perf_counter()
             for process in [install.start(program, mount.path, **variables) for _ in range(count)]:
                 finish(process)
             return {
-                "ms": (time.perf_counter() - start) * 1e3,
+                "ms": (time.perf_counter() - began) * 1e3,
                 "requests": mount.counts()[0] / count,
             }
 
@@ -181,5 +243,6 @@ def windows(settings: Settings) -> Iterator[Row]:
 
 
 SUITES: dict[str, Callable[[Settings], Iterator[Row]]] = {
-    suite.__name__: suite for suite in (discovery, load, driver, crowd, windows)
+    suite.__name__: suite
+    for suite in (discovery, load, disks, start, verbs, driver, crowd, windows)
 }

@@ -105,6 +105,7 @@ def test_a_pytorch_extension_builds_and_imports(hidden, real, tmp_path):
 
 
 _CLIENTS = """
+import _numba_cuda_redirector  # A site folder would do this through a .pth file.
 from async_pathfinder import compat
 compat.install()
 from cuda.bindings import nvrtc

@@ -26,7 +26,7 @@ def test_elf_agrees_with_pyelftools(real):
     paths += [path for path in real("small-conda12").glob("lib/lib*.so.*") if not path.is_symlink()]
     assert len(paths) > 10
     for path in paths:
-        build_id, segments, linkage, sections = read_elf(path.read_bytes())
+        build_id, segments, linkage, sections, _ = read_elf(path.read_bytes())
         with path.open("rb") as file:
             theirs = ELFFile(file)
             tags = list(next(theirs.iter_segments("PT_DYNAMIC")).iter_tags())
