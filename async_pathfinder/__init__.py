@@ -32,7 +32,7 @@ from ._model import (
     Verdict,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Device",
     "Diagnosis",

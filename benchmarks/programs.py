@@ -103,6 +103,13 @@ FIND_AGAIN_ASYNC = Program(
     "for _ in range(1000): await ap.find('nvrtc')", _ASYNC + "await ap.find('nvrtc')", loop=True
 )
 
+_MANY_ROOTS = """
+sys.path[-1:] = roots = [f"{SITE}/{name}" for name in os.environ["ROOTS"].split()] + [SITE]
+site.getsitepackages = lambda: roots
+"""
+FIND_ALL_MANY_ROOTS = Program(FIND_ALL_ANYIO.body, _USES_ANYIO + _MANY_ROOTS, loop=True)
+PEER_FIND_ALL_MANY_ROOTS = Program(_PEER_FIND_ALL, _USES_ANYIO + _MANY_ROOTS, loop=True)
+
 LOAD_ONE = Program(_SYNC + "sync.load('nvrtc')")
 PEER_LOAD_ONE = Program(_PEER_LOAD + "load('nvrtc')")
 FLOOR_ONE = Program("import ctypes\nctypes.CDLL(LIBRARIES['nvrtc'])")

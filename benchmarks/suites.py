@@ -89,6 +89,8 @@ def discovery(settings: Settings) -> Iterator[Row]:
         if name in ("cu13", "cu12"):
             yield from _rows("discovery", install, SLOW, settings.runs, main, peers)
     install = settings.install("cu13")
+    # Any folders will do as further entries of sys.path.
+    install.variables["ROOTS"] = " ".join(sorted(os.listdir(install.folder))[:20])
     for contenders in (
         {"one find": p.FIND_ONE, "peer": p.PEER_FIND_ONE},
         {"async, 20 more roots": p.FIND_ALL_MANY_ROOTS, "peer": p.PEER_FIND_ALL_MANY_ROOTS},
