@@ -225,6 +225,7 @@ _library("nvjpeg", _NVJPEG)
 _library("cufile", _CUFILE, windows=False, majors_by_abi={}, undeclared=("librt.so.1",))
 # Its constructor also crashes when it runs in a greenlet.
 _library("cupti", _CUPTI, only_by_name="it is a profiler")
+_library("nvToolsExt", Package(PORTABLE, "nvidia-nvtx-cu12", "nvidia/nvtx", "cuda-nvtx"))
 _library("cudla", _CUDLA, majors_by_abi={})
 _library(
     "cudnn",

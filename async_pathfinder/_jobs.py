@@ -166,6 +166,11 @@ class Pool:
             self._staff()
         return job
 
+    def start_first(self, jobs: list[Job[Any]]) -> None:
+        """Like `start`, but ahead of the others that nobody waits for."""
+        self._ahead[:0] = jobs
+        self._staff()
+
     def hurry(self, job: Job[T]) -> Job[T]:
         """Run `job`, which somebody waits for, ahead of the others."""
         if job.ticket and not job.awaited:

@@ -116,6 +116,8 @@ class Session:
                 overridden = row.base in resolver.order.overrides
                 if required or overridden:
                     major = await self.major() if row.package.has_major and not overridden else None
+                    if result.wheels and result.copies:
+                        await self.gather([resolver.ask_who_requires()])
                     raise messages.not_found(resolver, result, major)
                 missing.append(Missing(row.name, row.kind, messages.reason(resolver, result)))
         return trails, missing

@@ -17,8 +17,12 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from ._cache import clear_cache
+from ._catalog import COMPONENTS
+from ._model import KINDS
 
 _PEER = "cuda.pathfinder"
+#: The kind that a function's first argument names, by a word of the function's name.
+_KINDS = {"dynamic": "library"} | {kind: kind for kind in KINDS}
 _MARK = "_from_async_pathfinder"
 
 
@@ -58,22 +62,22 @@ def _has_bound(name: str, module: object, replaced: dict[int, Any]) -> bool:
 
 
 def _adapted(peer: ModuleType, ours: Callable[..., Any], theirs: Callable[..., Any]) -> Any:
+    kind = next((kind for word, kind in _KINDS.items() if word in ours.__name__), None)
+
     @functools.wraps(ours)
     def call(*args: Any, **named: Any) -> Any:
+        # A newer release of theirs may know a name that we do not.
+        name = next(iter((*args, *named.values())), None)
+        if kind and (kind, str(name).lower()) not in COMPONENTS:
+            return theirs(*args, **named)
         try:
             return _their_result(peer, ours(*args, **named))
         except Exception as error:
-            kind = type(error)
-            if kind.__name__.startswith(("DynamicLibUnknown", "Unsupported")) or kind in (
-                ValueError,
-                RuntimeError,
-            ):
-                # Not a name of ours. A newer release of theirs may know it.
-                return theirs(*args, **named)
-            if kind.__module__ == ours.__module__:
-                raise getattr(peer, kind.__name__, RuntimeError)(*error.args) from error
-            raise
+            if type(error).__module__ != ours.__module__:
+                raise
+            raise getattr(peer, type(error).__name__, RuntimeError)(*error.args) from error
 
+    call.__module__ = _PEER
     vars(call).update({_MARK: True, "cache_clear": clear_cache})
     return call
 

@@ -193,6 +193,37 @@ def nvml_of_another_driver(machine):
     return "535.54.03", "550.90.07"
 
 
+def loose_module_in_a_folder_without_metadata(machine):
+    machine.library("site/engine.abi3.so", needs=["libcudart.so.12"])
+    machine.toolkit("usr/local/cuda", "13.0")
+    return "engine cannot use CUDA", "libcudart.so.12"
+
+
+def package_whose_major_the_driver_cannot_run(machine):
+    machine.runtime(12)
+    machine.runtime(13)
+    machine.driver("usr/lib/wsl/lib", "1.1", code=ONE_DEVICE)
+    machine.package("engine", {"engine/_C.so": {"needs": ["libcudart.so.13"]}})
+    return "engine will fail", "too old for CUDA 13"
+
+
+def package_that_opens_another_cudnn_than_one_that_is_required(machine):
+    machine.runtime(12)
+    machine.wheel("nvidia-cudnn-cu12", "9.1.0", "nvidia/cudnn/lib/libcudnn.so.9")
+    machine.package("blaze", {}, ["nvidia-cudnn-cu12==9.1.0"])
+    how = {"needs": ["libcudart.so.12"], "code": holding("libcudnn.so.8")}
+    machine.package("engine", {"engine/_C.so": how})
+    return "libcudnn.so.8", "which blaze requires", "separate environments"
+
+
+def plugin_with_only_a_runtime_of_its_major(machine):
+    machine.runtime(12)
+    machine.wheel("nvidia-cublas", "13.1", "nvidia/cu13/lib/libcublas.so.13")
+    extras = [f'nvidia-{name}-cu12; extra == "cuda"' for name in ("cuda-runtime", "cublas")]
+    machine.package("acme-cuda12-plugin", {}, extras)
+    return "acme-cuda12-plugin will fail", "pip install nvidia-cublas-cu12"
+
+
 IN_REPORTS = [nvrtc_and_headers, jitlink_and_cusparse, jitlink_and_device_runtime, old_driver]
 ONLY_BY_DOCTOR = [
     *(old_jitlink_on_the_loaders_path, cudnn_part_on_the_loaders_path, cudnn_part_only_elsewhere),
@@ -216,6 +247,10 @@ ONLY_BY_DOCTOR = [
     cudnn_part_gone_from_its_wheel,
     device_too_old,
     nvml_of_another_driver,
+    loose_module_in_a_folder_without_metadata,
+    package_whose_major_the_driver_cannot_run,
+    package_that_opens_another_cudnn_than_one_that_is_required,
+    plugin_with_only_a_runtime_of_its_major,
 ]
 
 
@@ -306,6 +341,28 @@ def system_nvcc_beside_wheel_headers(machine):
     return "nvcc 13.0"
 
 
+def newer_cupti_on_the_loaders_path(machine):
+    machine.wheel("nvidia-cuda-cupti-cu12", "12.1.105", "nvidia/cuda_cupti/lib/libcupti.so.12")
+    machine.package("engine", {"engine/_C.so": {"needs": ["libcupti.so.12"]}})
+    machine.set(
+        LD_LIBRARY_PATH=os.path.dirname(machine.versioned("new/libcupti.so.12", "2025.2.1"))
+    )
+
+
+def requirement_for_another_platform(machine):
+    machine.runtime(12)
+    binaries = {"engine/_C.so": {"needs": ["libcudart.so.12"]}}
+    machine.package("engine", binaries, ['nvidia-nccl-cu12; platform_system == "Windows"'])
+
+
+def unused_toolkit_that_the_driver_cannot_run(machine):
+    machine.toolkit("usr/local/cuda", "13.0")
+    machine.driver("usr/lib64", "550.90.07", code=ONE_DEVICE)
+    outer = {"needs": ["libcudart.so.12"], "flags": search_path("$ORIGIN")}
+    machine.package("engine", {"engine/_C.so": outer, "engine/libcudart.so.12": {}})
+    return "too old for CUDA 13"
+
+
 def nvrtc_newer_than_the_driver(machine):
     machine.wheel("nvidia-cuda-nvrtc", "13.2.51", "nvidia/cu13/lib/libnvrtc.so.13")
     machine.driver("usr/lib64", code=ONE_DEVICE.replace("12040", "13000"))
@@ -323,6 +380,9 @@ def nvrtc_newer_than_the_driver(machine):
         reached_only_after_load_for,
         system_nvcc_beside_wheel_headers,
         nvrtc_newer_than_the_driver,
+        newer_cupti_on_the_loaders_path,
+        requirement_for_another_platform,
+        unused_toolkit_that_the_driver_cannot_run,
     ],
 )
 def test_what_will_not_fail_is_a_note_at_most(machine, install):

@@ -14,6 +14,7 @@ from async_pathfinder import sync
 from benchmarks.installs import require
 
 from .conftest import needing_tools
+from .machine import search_path
 
 ODD = 'it\'s a "$HOME" `x` \\ \u2019; #'
 
@@ -189,3 +190,50 @@ def test_run_becomes_the_command(machine):
     )
     assert machine.command("run", "--", machine.file("plain")).returncode == 126
     assert machine.command("run").returncode == 2
+
+
+def test_a_librarys_headers_beat_another_releases_in_the_toolkit(machine):
+    machine.toolkit("usr/local/cuda", "12.8")
+    machine.file("usr/local/cuda/include/cudnn.h")
+    files = "nvidia/cudnn/include/cudnn.h", "nvidia/cudnn/lib/libcudnn.so.9"
+    header = machine.wheel("nvidia-cudnn-cu12", "9.1", *files)
+    assert links(sync.cuda_home())["include/cudnn.h"] == header
+
+
+def test_a_child_gets_our_major_and_what_only_a_librarys_own_folder_has(machine):
+    machine.file("prefix/conda-meta/history")
+    machine.library("prefix/lib/libhelper.so.1")
+    needs = ["libhelper.so.1"]
+    machine.library("prefix/lib/libcudnn.so.9", needs=needs, flags=search_path("$ORIGIN"))
+    machine.runtime(13)
+    machine.runtime(12)
+    env = sync.environ(cuda=12)
+    code = "import ctypes; show(ctypes.CDLL('libcudnn.so.9').answer(), sync.find_all().cuda)"
+    assert machine.run(code, env=env) == [42, 12]
+    machine.set(**env)
+    assert sync.environ() == env
+
+
+def test_another_answer_leaves_nothing_of_the_first(machine):
+    for version in ("12.4", "13.0"):
+        machine.toolkit(f"usr/local/cuda-{version}", version)
+        machine.file(f"usr/local/cuda-{version}/nvvm/libdevice/libdevice.10.bc")
+    wanted = sync.environ(cuda=13)
+    machine.set(**sync.environ(cuda=12))
+    assert sync.environ(cuda=13) == wanted
+
+
+def test_a_prefix_with_other_software_is_not_the_home(machine):
+    machine.set(CUDA_HOME=machine.toolkit("view", "12.4"))
+    machine.library("view/lib64/libstdc++.so.6")
+    machine.file("view/include/zlib.h")
+    assert {"lib/libstdc++.so.6", "include/zlib.h"}.isdisjoint(made := links(sync.cuda_home()))
+    assert "lib/libcudart.so" in made
+
+
+def test_a_tree_that_the_search_itself_finds_is_not_linked_to_itself(machine):
+    toolkit, folder = machine.toolkit("opt/cuda", "12.4"), machine.root / "tree"
+    sync.cuda_home(folder)
+    machine.link("usr/local/cuda", folder)
+    sync.cuda_home(folder)
+    assert os.path.samefile(folder / "lib/libcudart.so", toolkit / "lib64/libcudart.so.12")

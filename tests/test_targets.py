@@ -257,3 +257,39 @@ def test_for_on_the_commands(machine, both):
     assert paths(sync.read_manifest(machine.root / "pins")) == both[12][:1]
     assert machine.command("--for", "list").returncode == 1
     assert machine.command("list", "--for", "nothing").returncode == 2
+
+
+def test_what_nvidias_libraries_need_is_needed_too(machine):
+    machine.runtime(12)
+    machine.wheel("nvidia-cusparse-cu12", "12.5", CUSPARSE[12], needs=["libnvJitLink.so.12"])
+    machine.package("engine", {"engine/_C.so": linking("libcusparse.so.12")})
+    assert "pip install nvidia-nvjitlink-cu12" in machine.run(
+        "show(attempt(sync.load_for, 'engine'))"
+    )
+    machine.library("site/nvidia/nvjitlink/lib/libnvJitLink.so.12")
+    assert [found.name for found in sync.find_for("engine")] == ["cusparse", "nvJitLink"]
+
+
+def test_what_it_links_from_conda_or_from_a_package_that_it_requires(machine, both):
+    machine.library("prefix/lib/libfaiss.so", needs=["libcudart.so.12"])
+    machine.package(
+        "faiss", {"faiss/x.so": linking("libfaiss.so", flags=search_path(machine.prefix / "lib"))}
+    )
+    machine.package("blaze", {"blaze/lib/libblaze_cuda.so": linking("libcusparse.so.12")})
+    machine.package("llm", {"llm/x.so": linking("libcudart.so.12", "libblaze_cuda.so")}, ["blaze"])
+    assert paths(sync.find_for("faiss")) == both[12][:1]
+    assert paths(sync.find_for("llm")) == both[12]
+
+
+def test_a_package_that_links_cuda_itself_is_not_decided_by_a_namesake(machine, both):
+    machine.package("blaze", {"blaze/x.so": linking("libcudart.so.12")})
+    machine.package("blaze-cuda-ext", {"ext/x.so": linking("libcudart.so.13")})
+    assert paths(sync.find_for("blaze")) == both[12][:1]
+
+
+def test_load_all_leaves_a_bundled_library_to_its_package(machine):
+    machine.toolkit("usr/local/cuda", "12.0")
+    machine.package("engine", {"engine/lib/libcudart.so.12": {}})
+    loaded, (note,) = machine.run("result = sync.load_all(); show(result.loaded, result.notes)")
+    assert loaded == []
+    assert "engine brings its own libcudart.so.12" in note

@@ -6,7 +6,7 @@ import pytest
 from async_pathfinder import sync
 from async_pathfinder._formats import page_profiles, start_profiles
 from async_pathfinder._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry
-from benchmarks.mounts import SlowMount
+from benchmarks.mounts import SlowMount, evict
 
 from .conftest import needing_tools
 
@@ -206,15 +206,47 @@ def test_a_profile_opens_only_regular_files_below_its_roots(machine, store):
 
 def test_the_limits():
     entries = [Entry(FILE, "/root", f"/root/{n}") for n in range(30_000)]
-    assert (
-        len(start_profiles.decode(start_profiles.encode(start_profiles.within_limits(entries))))
-        == 20_000
-    )
+    assert len(start_profiles.decode(start_profiles.encode(entries))) == 20_000
     entries = [Entry(FILE, f"/{n % 2}" * 99, f"/{n % 2}" * 99 + "/file") for n in range(20_000)]
-    assert len(start_profiles.encode(start_profiles.within_limits(entries))) <= 2 << 20
+    assert len(start_profiles.encode(entries)) <= 2 << 20
 
 
 def test_with_profiles_off_the_block_just_runs(machine, store):
     machine.set(ASYNC_PATHFINDER_PROFILES="off")
     assert machine.run(START) == 42
     assert not store.parent.exists()
+
+
+def test_a_lighter_start_fetches_no_library_of_a_package_that_it_does_not_import(
+    machine, store, mount
+):
+    slow = mount(machine.site, 0.001)
+    machine.search(slow.path)
+    machine.run(START)
+    assert profile(store)["libbig.so"].package == "app"
+    evict(list(slow.path.rglob("*.*[co]")))
+    before = slow.counts()[1]
+    machine.run("with sync.warm_start(): settled_threads(1)\nshow(0)")
+    assert 0 < slow.counts()[1] - before < 1 << 20
+
+
+def test_data_beside_packages_of_pip_install_target_is_not_recorded(machine, store):
+    secrets = [machine.file(f"site/{name}") for name in (".env", "uploads/alice.pdf")]
+    machine.run(f"with sync.warm_start(): import app; [*map(open, {secrets!r})]\nshow(0)")
+    assert profile(store).keys() & {".env", "alice.pdf", "data.json"} == {"data.json"}
+
+
+def test_blocks_of_one_name_add_up_and_an_early_exit_takes_nothing_away(machine, store):
+    machine.run("with sync.warm_start():\n with sync.warm_start(): pass\n" + START)
+    assert "libbig.so" in profile(store)
+    machine.run("show(0)\nwith sync.warm_start(): sys.exit()")
+    assert "libbig.so" in profile(store)
+
+
+def test_processes_that_learn_different_names_keep_each_others(machine, store):
+    codes = (START.replace("start()", f"start('{number}')") for number in range(6))
+    processes = [
+        subprocess.Popen(machine.python(code), stdout=subprocess.DEVNULL) for code in codes
+    ]
+    assert [process.wait() for process in processes] == [0] * 6
+    assert len(page_profiles.decode(store.read_bytes())) == 6

@@ -31,6 +31,12 @@ def _side(found: Found) -> str:
     return f"{found.name} {found.version or found.cuda} ({found.path})"
 
 
+def old_driver(driver: Found | None, major: int | None) -> str | None:
+    if driver and major and not versions.driver_can_run(driver.version, major):
+        return versions.driver_too_old(f"{driver.version}, {driver.path}", major)
+    return None
+
+
 def conflicts(report: Report) -> Iterator[str]:
     nvrtc, headers = report.get("nvrtc"), report.get("cudart", "header")
     ours, theirs = release(nvrtc), release(headers)
@@ -57,9 +63,6 @@ def conflicts(report: Report) -> Iterator[str]:
                 f"{versions.dotted(needs)}: expect an undefined symbol or a link error. "
                 f'Upgrade it: pip install "{wheel}>={versions.dotted(needs)},<{needs[0] + 1}"'
             )
-    driver = report.get("cuda")
-    if driver and report.cuda and not versions.driver_can_run(driver.version, report.cuda):
-        yield versions.driver_too_old(f"{driver.version}, {driver.path}", report.cuda)
     for found in (one for one in report.found if one.source == "override"):
         major = versions.parse(found.cuda)[:1]
         if major and report.cuda and major[0] != report.cuda:

@@ -50,6 +50,7 @@ def _requirement(resolver: Resolver, row: Component, major: int) -> str | None:
     if (
         not package.wheels
         or row.first_wheel is None
+        or (row.file and major > versions.NEWEST_KNOWN_MAJOR)
         or major < max(row.first_wheel, package.first_wheel)
         or (package.arm_only and not platform.name.endswith("aarch64"))
     ):
@@ -63,33 +64,65 @@ def _requirement(resolver: Resolver, row: Component, major: int) -> str | None:
     return f"{name}=={major}.*" if package.role == CORE and major >= FIRST_SHARED_MAJOR else name
 
 
-def remedy(resolver: Resolver, trails: list[Trail], major: int | None) -> str:
-    """One sentence that mends the misses `trails`."""
-    if gone := [trail.own_wheel for trail in trails if trail.own_wheel and trail.is_gone]:
-        listed = f"The {gone[0].name} wheel is listed as installed, and has lost the file"
-        return f"{listed}. Reinstall it by force: {reinstall(gone)}"
-    wanted, replaced, flag = [], [], ""
-    for trail in trails:
+def _displaced(trail: Trail, major: int, requirement: str) -> list[Dist]:
+    """The wheels that `requirement` would overwrite: a product's, of another major or ABI."""
+    package = trail.component.package
+    if package.role != PRODUCT or not package.homes:
+        return []
+    return [dist for dist in trail.wheels if dist.cuda not in (major, None) or "==" in requirement]
+
+
+def _installation(
+    resolver: Resolver, trails: list[Trail], major: int | None
+) -> tuple[list[str], str]:
+    """The commands that install `trails`, and a sentence on any that another package rules out."""
+    wanted, removed, refusal, flag = [], [], "", ""
+    forced = [trail.own_wheel for trail in trails if trail.own_wheel and trail.is_gone]
+    for trail in (trail for trail in trails if not trail.is_gone):
         its_major = _major_for(resolver, trail.component, major)
-        if requirement := _requirement(resolver, trail.component, its_major):
+        if not (requirement := _requirement(resolver, trail.component, its_major)):
+            continue
+        displaced = _displaced(trail, its_major, requirement)
+        if held := next((dist for dist in displaced if dist.name in resolver.required_by), None):
+            refusal = (
+                f"Installing {quoted(requirement)} would overwrite {held.name}, which "
+                f"{resolver.required_by[held.name][0]} requires: use builds that agree on it, or "
+                f"separate environments"
+            )
+            continue
+        others = [quoted(dist.name) for dist in displaced if dist is not trail.own_wheel]
+        removed += others
+        if others and trail.own_wheel:
+            # Uninstalling takes away the file that the two wheels shared.
+            forced.append(trail.own_wheel)
+        else:
             wanted.append(quoted(requirement))
             flag = "--upgrade " if trail.own_wheel else flag
-            # A product's wheels for two majors would overwrite each other's files.
-            if trail.component.package.role == PRODUCT and trail.component.package.homes:
-                replaced += [
-                    quoted(d.name) for d in trail.wheels if d.cuda not in (its_major, None)
-                ]
-    package = trails[0].component.package
-    if wanted:
-        command = f"pip install {flag}{' '.join(dict.fromkeys(wanted))}"
-        if replaced:
-            # Uninstalling takes away the file that a wheel of the right major shared with it.
-            if sharers := [trail.own_wheel for trail in trails if trail.own_wheel]:
-                command = reinstall(sharers)
-            command = f"pip uninstall -y {' '.join(dict.fromkeys(replaced))} && {command}"
-        if len(trails) == 1 and (own := trails[0].own_wheel) and not trails[0].copies:
-            return f"{own.name} {own.version} does not hold it. Another release may: {command}"
-        return f"To install {'it' if len(trails) == 1 else 'them'}: {command}"
+    commands = [f"pip uninstall -y {' '.join(dict.fromkeys(removed))}"] if removed else []
+    commands += [reinstall(forced)] if forced else []
+    commands += [f"pip install {flag}{' '.join(dict.fromkeys(wanted))}"] if wanted else []
+    return commands, refusal
+
+
+def remedy(resolver: Resolver, trails: list[Trail], major: int | None) -> str:
+    """What mends the misses `trails`, with the command last."""
+    first = trails[0]
+    package, own = first.component.package, first.own_wheel
+    if first.component.file.endswith(".so") and (
+        usable := [c for c, _ in first.copies if not c.flaw]
+    ):
+        return f"Ask for {usable[0].file.soname}. For a linker, `async-pathfinder home` makes both."
+    commands, refusal = _installation(resolver, trails, major)
+    if commands:
+        lead = f"To install {'it' if len(trails) == 1 else 'them'}"
+        if gone := next((trail.own_wheel for trail in trails if trail.is_gone), None):
+            lead = f"The {gone.name} wheel is listed as installed, and has lost the file. "
+            lead += "Reinstall it by force"
+        elif len(trails) == 1 and own and not first.copies:
+            lead = f"{own.name} {own.version} does not hold it. Another release may"
+        return f"{refusal and refusal + '. '}{lead}: {' && '.join(commands)}"
+    if refusal:
+        return refusal
     if package.role == DRIVER:
         return "It comes with NVIDIA's driver: install that, or give the container a GPU."
     if package is UNLISTED:

@@ -61,12 +61,13 @@ class Resolver(Surveyor):
     ) -> None:
         super().__init__(facts, order, held, argument, every_kind)
         self._choice: majors.Choice | None = None
+        self._is_steered = False
         self._trails: dict[Component, Trail] = {}
 
     def steered(self, choice: majors.Choice, ahead: list[Tier]) -> Resolver:
         """The same search for another major, with some places ahead of the usual ones."""
         other = Resolver(self.facts, self.order, self.held, self.wanted, self.every_kind)
-        other._choice, other.ahead = choice, ahead
+        other._choice, other.ahead, other._is_steered = choice, ahead, True
         other.loaded, other.started = self.loaded, self.started
         return other
 
@@ -205,7 +206,8 @@ class Resolver(Surveyor):
         other = versions.likeliest(built_for_majors)
         # A file name that rules the chosen major out is a choice of its own.
         if major is not None and major not in built_for_majors and major in row.majors:
-            return Flaw(OTHER_CUDA, f"built for CUDA {other}{shipped}; pass cuda={other} to use it")
+            advice = "" if self._is_steered else f"; pass cuda={other} to use it"
+            return Flaw(OTHER_CUDA, f"built for CUDA {other}{shipped}{advice}")
         if self.wanted and not self.admits(copy):
             cuda = versions.dotted(copy.origin.cuda) or other
             rule = f"{self.wanted.origin} {self.wanted.text!r}"

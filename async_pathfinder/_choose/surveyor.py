@@ -40,6 +40,8 @@ class Surveyor:
         #: The folders where the package that is being served looks by itself.
         self.ahead: list[Tier] = []
         self.every_kind = every_kind
+        #: For each of NVIDIA's wheels, the packages that require it; see `ask_who_requires`.
+        self.required_by: dict[str, list[str]] = {}
         self.started: dict[Tier, list[Job[roots.Survey]]] = {}
 
     def tiers(self, row: Component) -> list[Tier]:
@@ -86,3 +88,9 @@ class Surveyor:
         from .._disk import distributions
 
         return await self.facts.study(distributions.users_by_major, self.env.sites)
+
+    async def ask_who_requires(self) -> None:
+        """Before advice to replace a wheel, which must not break another package."""
+        from .._disk import distributions
+
+        self.required_by = await self.facts.study(distributions.required_by, self.env.sites)

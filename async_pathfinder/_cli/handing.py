@@ -65,7 +65,7 @@ def run_run(options: Namespace) -> int:
     try:
         return _become(command, handover.own | handover.changes())
     except OSError as error:
-        is_absent = isinstance(error, FileNotFoundError)
+        is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
         why = "command not found" if is_absent else error.strerror
         output.line(f"async-pathfinder: {command[0]}: {why}", sys.stderr)
         return 127 if is_absent else 126

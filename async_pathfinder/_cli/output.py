@@ -27,7 +27,7 @@ def as_flags(text: str) -> str:
         before = hint[0][: hint.start(1) - hint.start()]
         return f"{before}--{hint[1][:-1].replace('_', '-')} {hint[2]}".rstrip()
 
-    return _ARGUMENT.sub(flag, text).replace("sm_arch must", "--sm-arch must")
+    return _ARGUMENT.sub(flag, re.sub(r"^(sm_arch|timeout) must", r"\1= must", text))
 
 
 def say(text: object, stream: TextIO | None = None) -> None:

@@ -6,10 +6,13 @@ run, and the first would read a folder again that a search has listed.
 
 from __future__ import annotations
 
+import os
 import re
+import sys
 
 from .._catalog import COMPONENTS, Package
 from .._jobs import each
+from .._platforms import host_name
 from .layouts import child
 from .packages import FIRST_SHARED_MAJOR, TOOLKIT_WHEELS, Dist, normal_name, split_major
 from .probes import read_start
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 MAX_METADATA_BYTES = 1 << 20
 _TOOLKIT = "cuda-toolkit"
 _REQUIREMENT = re.compile(r"(?im)^Requires-Dist:[ \t]*([\w.-]+)[ \t]*(?:\[(.*?)\])?([^;\n]*)(.*)")
+_CONDITION = re.compile(r"""(\w+)\s*([=!])=\s*['"]([^'"]*)""")
 _EXTRA = re.compile(r"""extra\s*==\s*['"]([^'"]*)""")
 #: As in cupy-cuda12x, jax-cuda12-plugin, faiss-gpu-cu12 and the version 2.5.1+cu121.
 _TAG = re.compile(r"(?:^|[-+])cu(?:da)?-?(1\d)[\dx]?(?:$|[-.])")
@@ -55,7 +59,9 @@ def installed(facts: Facts, sites: tuple[str, ...]) -> dict[str, Dist]:
     for site, listing in zip(sites, facts.listings(sites), strict=True):
         for folder in sorted(n for n in listing.names if n.endswith((".dist-info", ".egg-info"))):
             dist = Dist(site, folder)
-            found.setdefault(dist.name, dist)
+            # pip leaves a `~` in front of what it could not finish removing.
+            if not folder.startswith("~"):
+                found.setdefault(dist.name, dist)
     return found
 
 
@@ -67,7 +73,37 @@ def is_part_of_cuda(dist: Dist) -> bool:
 def requirements(metadata: str) -> list[Requirement]:
     data = read_start(child(metadata, "METADATA"), MAX_METADATA_BYTES)[0].replace(b"\r", b"")
     header = data.partition(b"\n\n")[0].decode("utf-8", "replace")
-    return [Requirement(*fields) for fields in _REQUIREMENT.findall(header)]
+    return [Requirement(*fields) for fields in _REQUIREMENT.findall(header) if _applies(fields[3])]
+
+
+def _applies(marker: str) -> bool:
+    """False if it is only for another system or processor. Other conditions are taken to hold."""
+    system, _, machine = host_name().partition("-")
+    here = {
+        "platform_system": system,
+        "sys_platform": sys.platform,
+        "os_name": os.name,
+        "platform_machine": "amd64" if (system, machine) == ("windows", "x86_64") else machine,
+    }
+    conditions = () if " or " in marker else _CONDITION.findall(marker)
+    return all(
+        (here[name] == value.lower()) == (sign == "=")
+        for name, sign, value in conditions
+        if name in here
+    )
+
+
+def required_by(facts: Facts, sites: tuple[str, ...]) -> dict[str, list[str]]:
+    """For each of NVIDIA's wheels, the packages that cannot do without it."""
+    dists = [dist for dist in facts.derive(installed, sites).values() if not is_part_of_cuda(dist)]
+    users: dict[str, list[str]] = {}
+    for dist, asked in zip(
+        dists, each(lambda d: facts.get(requirements, d.path), dists), strict=True
+    ):
+        for one in asked:
+            if one.packages and not one.extra:
+                users.setdefault(one.name, []).append(dist.name)
+    return users
 
 
 def tagged_major(text: str) -> int | None:
@@ -88,9 +124,12 @@ def users_by_major(facts: Facts, sites: tuple[str, ...]) -> dict[int, list[str]]
     """The names of the packages that are built for each CUDA major."""
     dists = [dist for dist in facts.derive(installed, sites).values() if not is_part_of_cuda(dist)]
     users: dict[int, list[str]] = {}
-    for dist, (major, _) in zip(
+    present = facts.derive(installed, sites)
+    for dist, (major, is_firm) in zip(
         dists, each(lambda d: declared_major(facts, d), dists), strict=True
     ):
-        if major:
+        # An extra counts once some of it has been installed.
+        asked = () if is_firm or not major else facts.get(requirements, dist.path)
+        if major and (is_firm or any(one.major and one.name in present for one in asked)):
             users.setdefault(major, []).append(dist.name)
     return users

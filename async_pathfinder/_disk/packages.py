@@ -6,6 +6,8 @@ import os
 
 from .. import _versions as versions
 from .._catalog import COMPONENTS, CORE, RUNTIME
+from .._filenames import identify_library
+from .._jobs import each
 from .layouts import child
 from .probes import read_start
 
@@ -92,6 +94,23 @@ def record_entries(lines: Iterable[str]) -> dict[str, tuple[str, str]]:
     # Only the path can hold a comma, and then it is in quotes.
     rows = (line.strip().rsplit(",", 2) for line in lines)
     return {row[0].strip('"'): (row[1], row[2]) for row in rows if len(row) == 3}
+
+
+def bundlers(facts: Facts, sites: tuple[str, ...]) -> dict[str, str]:
+    """For each of NVIDIA's libraries that a package brings along itself, that package's name."""
+    ours = {name for row in COMPONENTS.values() for name in row.package.wheels}
+    listed = zip(sites, facts.listings(sites), strict=True)
+    dists = [
+        Dist(site, n) for site, one in listed for n in sorted(one.names) if n.endswith(".dist-info")
+    ]
+    dists = [dist for dist in dists if dist.project not in ours]
+    found = {}
+    for dist, text in zip(dists, each(lambda dist: record_text(dist.path), dists), strict=True):
+        lines = text.splitlines() if "/libcu" in text or "/libn" in text or ".dll" in text else ()
+        for path in record_entries(line for line in lines if ".so" in line or ".dll" in line):
+            if identify_library(name := path.rpartition("/")[2], facts.platform.windows):
+                found[name.lower()] = dist.name
+    return found
 
 
 def runtime_version(facts: Facts, site: str, majors: range) -> Version:

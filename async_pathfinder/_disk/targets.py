@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 
+from .. import _filenames as filenames
 from .._errors import UnknownNameError
+from .._flaws import CUT_SHORT, is_kind
 from .._jobs import each
 from . import distributions, probes
-from .binaries import Binary
+from .binaries import Binary, known_row
 from .layouts import child
 from .packages import normal_name, record_entries, record_text
 
@@ -29,13 +32,25 @@ _ABOUT_CUDA = re.compile(r"cuda|gpu|cu1\d")
 
 
 class Target:
-    """`dists` are a distribution and its plugins. `binaries` are all of theirs that are whole."""
+    """`dists` are a distribution and its plugins. `binaries` are all of theirs that are whole.
 
-    def __init__(self, facts: Facts, name: str, dists: list[Dist], paths: Iterable[str]) -> None:
+    Those include what they link from their own search paths, or from the files `lent`.
+    """
+
+    def __init__(
+        self,
+        facts: Facts,
+        name: str,
+        dists: list[Dist],
+        paths: Iterable[str],
+        lent: Iterable[str] = (),
+    ) -> None:
         self.name = name
         self.dists = dists
         read = each(lambda path: facts.derive(Binary, path), dict.fromkeys(paths))
         self.binaries = [binary for binary in read if binary.file.linkage]
+        self.damaged = [binary.file for binary in read if is_kind(binary.file.flaw, CUT_SHORT)]
+        self._add_linked(facts, {os.path.basename(path): path for path in lent})
         self.requirements = [
             one for dist in dists for one in facts.get(distributions.requirements, dist.path)
         ]
@@ -45,6 +60,24 @@ class Target:
         self.declared = firm or {major for major, _ in declared if major}
         self.is_firm = bool(firm)
         self.links_cuda = any(binary.linked or binary.held for binary in self.binaries)
+
+    def _add_linked(self, facts: Facts, lent: dict[str, str]) -> None:
+        known = {os.path.basename(binary.file.path) for binary in self.binaries}
+        for binary in self.binaries:
+            file = binary.file
+            folders = [*file.search_path, *(file.folders if facts.platform.windows else ())]
+            for name in (name for name in file.needed if name not in known):
+                if name.startswith(filenames.GLIBC) or known_row(name, facts.platform.windows):
+                    continue
+                homes = (os.path.normpath(f) for f in folders if name in facts.listing(f).names)
+                if path := next((child(home, name) for home in homes), lent.get(name)):
+                    known.add(name)
+                    linked = facts.derive(Binary, path, False)
+                    self.binaries += (
+                        [linked]
+                        if linked.file.linkage and f"{os.sep}nvidia{os.sep}" not in path
+                        else []
+                    )
 
 
 def listed_binaries(metadata: str) -> list[str] | None:
@@ -82,6 +115,7 @@ def binaries_below(facts: Facts, top: str) -> list[str]:
 def _module_files(facts: Facts, sites: tuple[str, ...], module: str) -> tuple[str, list[str]]:
     """The first site that has `module`, and its binaries there."""
     *parents, last = module.split(".")
+    namespace: tuple[str, list[str]] = "", []
     for site in sites:
         folder = child(site, "/".join(parents)) if parents else site
         names = facts.listing(folder).names
@@ -90,16 +124,31 @@ def _module_files(facts: Facts, sites: tuple[str, ...], module: str) -> tuple[st
         if last in names or f"{last}.py" in names or files:
             # auditwheel keeps the libraries that it bundles in a folder beside the package.
             tops = [child(folder, name) for name in (last, f"{last}.libs") if name in names]
-            return site, files + [path for top in tops for path in binaries_below(facts, top)]
-    return "", []
+            files += [path for top in tops for path in binaries_below(facts, top)]
+            # As for imports, a folder that is no package does not hide a later one.
+            if files or last not in names or "__init__.py" in facts.listing(tops[0]).names:
+                return site, files
+            namespace = namespace if namespace[0] else (site, files)
+    return namespace
 
 
-def _files(facts: Facts, sites: tuple[str, ...], dist: Dist) -> list[str]:
-    if (listed := facts.get(listed_binaries, dist.path)) is not None:
+def _files(facts: Facts, sites: tuple[str, ...], dist: Dist, *, walk: bool = False) -> list[str]:
+    listed = facts.get(listed_binaries, dist.path)
+    if listed or (listed is not None and not walk):
         return [os.path.normpath(child(dist.site, path)) for path in listed]
     modules = facts.text(child(dist.path, "top_level.txt"), 4096).split()
-    modules = [name for name in modules if name.isidentifier()] or [dist.name.replace("-", "_")]
-    return [path for module in modules for path in _module_files(facts, sites, module)[1]]
+    modules += [dist.name.replace("-", "_"), *(facts.get(top_names, dist.path) if walk else ())]
+    modules += [] if listed is not None else [dist.name.partition("-")[0]]
+    # An editable install may be imported through a finder, from a folder that is not on sys.path.
+    if source := re.search(
+        r'"file://([^"]+)"', facts.text(child(dist.path, "direct_url.json"), 4096)
+    ):
+        from urllib.request import url2pathname
+
+        top = url2pathname(source[1])
+        sites += top, child(top, "src"), child(top, "python")
+    names = (name for name in dict.fromkeys(modules) if name.isidentifier())
+    return [path for name in names for path in _module_files(facts, sites, name)[1]]
 
 
 def _brought(facts: Facts, sites: tuple[str, ...], dists: list[Dist], *, fully: bool) -> list[Dist]:
@@ -126,9 +175,26 @@ def _is_kin(name: str, dist: Dist) -> bool:
     return name.startswith(dist.name.partition("-")[0])
 
 
-def of_dists(facts: Facts, sites: tuple[str, ...], name: str, dists: list[Dist]) -> Target:
-    groups = each(lambda dist: _files(facts, sites, dist), dists)
+def _of_dists(
+    facts: Facts, sites: tuple[str, ...], name: str, dists: list[Dist], *, walk: bool = False
+) -> Target:
+    groups = each(lambda dist: _files(facts, sites, dist, walk=walk), dists)
     return Target(facts, name, dists, (path for group in groups for path in group))
+
+
+def _with_lenders(facts: Facts, sites: tuple[str, ...], target: Target) -> Target:
+    """An extension of PyTorch links its libraries, and leaves it to `import torch` to load them."""
+    known = {os.path.basename(binary.file.path) for binary in target.binaries}
+    absent = {name for binary in target.binaries for name in binary.file.needed} - known
+    windows = facts.platform.windows
+    if not any("cuda" in name and not known_row(name, windows) for name in absent):
+        return target
+    installed = facts.derive(distributions.installed, sites)
+    lenders = [
+        installed[r.name] for r in target.requirements if not r.extra and r.name in installed
+    ]
+    lent = [path for dist in lenders for path in _files(facts, sites, dist)]
+    return Target(facts, target.name, target.dists, (b.file.path for b in target.binaries), lent)
 
 
 def _owners(facts: Facts, sites: tuple[str, ...], site: str, module: str) -> list[Dist]:
@@ -150,15 +216,7 @@ def _of_path(facts: Facts, path: str, name: str) -> Target:
             f"cannot read the target {path}: it is {flaw}.",
             "Give the path of a shared library or a program, or the name of an installed package.",
         )
-    # What it links from its own folders may be what needs CUDA.
-    paths = [path]
-    for one in paths:
-        file = facts.derive(Binary, one).file
-        folders = [*file.search_path, *(file.folders if facts.platform.windows else ())]
-        for folder in map(os.path.normpath, folders):
-            beside = (child(folder, n) for n in file.needed if n in facts.listing(folder).names)
-            paths += [p for p in beside if p not in paths and not facts.derive(Binary, p).row]
-    return Target(facts, name, [], paths)
+    return Target(facts, name, [], [path])
 
 
 def read(facts: Facts, name: str, sites: tuple[str, ...], working_folder: str) -> Target:
@@ -179,22 +237,32 @@ def read(facts: Facts, name: str, sites: tuple[str, ...], working_folder: str) -
             return _of_path(facts, path, name)
         if not (dists := _owners(facts, sites, site, bare)):
             return Target(facts, name, [], paths)
-    target = of_dists(facts, sites, name, _brought(facts, sites, dists, fully=False))
-    if target.links_cuda or target.declared:
+    target = _with_lenders(facts, sites, _of_dists(facts, sites, name, dists))
+    if any(row.package.in_toolkit for binary in target.binaries for row in binary.linked):
         return target
-    # It may use CUDA through another package, as faster-whisper does through CTranslate2.
-    return of_dists(facts, sites, name, _brought(facts, sites, dists, fully=True))
+    # It may use CUDA through plugins; through binaries that its RECORD does not list; or through
+    # another package, as faster-whisper does through CTranslate2.
+    for fully, walk in ((False, False), (False, True), (True, False)):
+        brought = _brought(facts, sites, dists, fully=fully)
+        target = _of_dists(facts, sites, name, brought, walk=walk)
+        if target.links_cuda or target.declared:
+            break
+    return target
 
 
-def everything(facts: Facts, sites: tuple[str, ...]) -> list[Target]:
-    """Each installed package by itself, and each folder beside them that none has put there."""
+def everything(facts: Facts, sites: tuple[str, ...], working_folder: str) -> list[Target]:
+    """Each installed package by itself, and each module on sys.path that none has put there."""
     dists = list(facts.derive(distributions.installed, sites).values())
     users = [dist for dist in dists if not distributions.is_part_of_cuda(dist)]
-    found = each(lambda dist: of_dists(facts, sites, dist.name, [dist]), users)
+    found = each(lambda dist: _of_dists(facts, sites, dist.name, [dist]), users)
     owned = {"nvidia", "__pycache__"}.union(*each(lambda d: facts.get(top_names, d.path), dists))
     owned.update(dist.name.replace("-", "_") for dist in dists)
-    for site in dict.fromkeys(dist.site for dist in dists if dist.path.endswith(".dist-info")):
-        for name in sorted(facts.listing(site).names - owned):
+    # These two may be anything, such as a home folder or /usr/bin.
+    script = getattr(sys.modules.get("__main__"), "__file__", None) or ""
+    skipped = {working_folder, os.path.dirname(script)} - {dist.site for dist in dists}
+    for site in (site for site in sites if site not in skipped):
+        names = (n for n in facts.listing(site).names if "." not in n or _BINARY.search(n))
+        for name in sorted({name.partition(".")[0] for name in names} - owned):
             if name.isidentifier():
                 found.append(Target(facts, name, [], _module_files(facts, (site,), name)[1]))
     return found

@@ -6,6 +6,7 @@ import os
 
 from .. import _versions as versions
 from .._choose.compiler import release
+from .._choose.conflicts import old_driver
 from .._errors import NotFoundError, PathfinderError
 from .._load import gpu
 from .findings import Findings, named
@@ -18,13 +19,19 @@ if TYPE_CHECKING:
 
 
 async def check(
-    session: Session, report: Report, findings: Findings
+    session: Session, report: Report, majors: dict[int, str], findings: Findings
 ) -> tuple[DriverInfo | None, str]:
-    """Loads the driver and runs cuInit. Gives what it said, and that in one line."""
+    """Loads the driver and runs cuInit. Gives what it said, and that in one line.
+
+    `majors` are those that are in use, each with a package that needs it, if there is one.
+    """
     found = report.get("cuda")
     _check_nvml(found, report.get("nvml"), findings)
+    told = {
+        major for major, user in majors.items() if _tell(old_driver(found, major), user, findings)
+    }
     try:
-        info, kind = await gpu.examine(session)
+        info, kind = await (await gpu.start(session)).describe()
     except NotFoundError:
         return None, "none: libraries load and NVRTC compiles, but no kernel can run"
     except PathfinderError as error:
@@ -34,13 +41,12 @@ async def check(
         known = range(11, versions.NEWEST_KNOWN_MAJOR + 1)
         major = max((m for m in known if versions.driver_can_run(found.version, m)), default=10)
         return None, f"{found.version}, for CUDA {major} ({found.path})"
-    # The report has told of an old driver already, if the file's name gave its version.
-    is_told = bool(report.cuda and not versions.driver_can_run(info.version, report.cuda))
-    if info.problem and not (is_told and kind == gpu.TOO_OLD):
+    if info.problem:
         findings.add(kind != gpu.NO_DEVICE, info.problem)
-    for device in info.devices if report.cuda and not info.problem else ():
-        if report.cuda and not versions.runs_on(report.cuda, device.compute_capability):
-            findings.notes.append(gpu.too_new_for(device, report.cuda))
+    for major, user in majors.items():
+        if major not in told and not _tell(gpu.too_old(info, major), user, findings):
+            unfit = (d for d in info.devices if not versions.runs_on(major, d.compute_capability))
+            findings.notes += [gpu.too_new_for(device, major) for device in unfit]
     nvrtc, supported = release(report.get("nvrtc")), versions.parse(info.cuda)
     if nvrtc[:1] == supported[:1] and nvrtc > supported:
         findings.notes.append(
@@ -55,6 +61,12 @@ async def check(
         info,
         f"{info.version or 'version unknown'}, supports CUDA {info.cuda} ({info.path}){devices}",
     )
+
+
+def _tell(conflict: str | None, user: str, findings: Findings) -> bool:
+    if conflict:
+        findings.conflicts.append(f"{user} will fail: {conflict}" if user else conflict)
+    return bool(conflict)
 
 
 def _check_nvml(cuda: Found | None, nvml: Found | None, findings: Findings) -> None:

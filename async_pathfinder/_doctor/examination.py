@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable
 
     from .._choose.resolver import Resolver
+    from .._serve.outcome import Service
     from .._types import Cuda, Targets
 
 _DRIVER_ROWS = [catalog.LIBCUDA, catalog.library("nvml")]
@@ -50,6 +51,7 @@ class _Examination:
         self._session = session
         self._names = names
         self._findings = Findings()
+        self._services: list[Service] = []
 
     async def _attempt(self, *checks: Awaitable[object]) -> None:
         """A place that does not answer is a conflict, and stops only the checks that need it."""
@@ -58,67 +60,82 @@ class _Examination:
                 self._findings.conflicts.append(self._session.lateness(outcome))
 
     async def run(self) -> Diagnosis:
-        session, findings, services = self._session, self._findings, list[service.Service]()
+        session, findings, services = self._session, self._findings, self._services
         rows = _DRIVER_ROWS if self._names else list(catalog.COMPONENTS.values())
         await session.look_everywhere(rows)
-        await self._attempt(self._serve(services))
+        await self._attempt(self._serve())
+        needed = [trail for one in services for trail in one.trails.values()]
         if self._names and services:
             session.resolver = services[0].resolver
-            rows = list(
-                dict.fromkeys(
-                    [t.component for s in services for t in s.trails.values() if t.winner] + rows
-                )
-            )
+            rows = list(dict.fromkeys([t.component for t in needed if t.winner] + rows))
         resolver = session.resolver
         report = await finding.report(session, *await session.resolve(rows))
         findings.conflicts += conflicts(report)
         trails = [Trail(row, resolver.tiers(row), None) for row in rows if row.kind == "library"]
         await self._attempt(*(resolver.follow(trail, to_the_end=True) for trail in trails))
-        checked = {row.base for row in rows} | {
-            t.component.base for s in services for t in s.trails.values()
-        }
-        await self._attempt(*(packages.check(one, findings) for one in services))
+        await self._attempt(*(self._check_package(one, trails) for one in services))
+        checked = {row.base for row in (*rows, *(trail.component for trail in needed))}
         await self._attempt(wheels.check(resolver, checked, findings))
         await self._attempt(libraries.check(resolver, trails, findings))
         _check_compiler(report, findings)
-        _check_majors(services, report, findings)
         driver.check_copies(next(t for t in trails if t.component is catalog.LIBCUDA), findings)
         asking = Session(report.cuda, session.timeout)
-        info, summary = await driver.check(asking, report, findings)
+        info, summary = await driver.check(asking, report, self._majors_in_use(report), findings)
         found = tuple(dict.fromkeys(findings.conflicts))
         notes = [*findings.notes, *report.problems, *_near_misses(resolver, trails)]
         notes += service.remarks(services) if self._names else []
-        shadowed = (
-            v for t in trails if t.winner for v in messages.verdicts(t) if v.outcome != "won"
-        )
+        users = (s for s in services if s.wanting or any(t.winner for t in s.trails.values()))
+        verdicts = (verdict for t in trails if t.winner for verdict in messages.verdicts(t))
         return Diagnosis(
             found,
-            tuple(note for note in dict.fromkeys(notes) if note not in found),
+            tuple(note for note in dict.fromkeys(notes) if not any(note in one for one in found)),
             info,
             summary,
-            tuple(
-                packages.summary(one)
-                for one in services
-                if one.wanting or any(t.winner for t in one.trails.values())
-            ),
+            tuple(map(packages.summary, users)),
             report,
-            tuple(shadowed),
+            tuple(verdict for verdict in verdicts if verdict.outcome != "won"),
         )
 
-    async def _serve(self, services: list[service.Service]) -> None:
+    async def _serve(self) -> None:
         resolver = self._session.resolver
         if self._names:
             demands = await service.named(resolver, self._names)
+            read, groups = [demand.target for demand in demands], [demands]
         else:
-            read = await resolver.facts.study(targets.everything, resolver.env.sites)
-            users = [
-                t
-                for t in read
-                if t.binaries or any(r.packages for r in t.requirements) or t.is_firm
-            ]
-            demands = [d for d in await service.demands_of(resolver, users) if d.needs(None)]
-        for (one,) in await together(service.serve(resolver, [demand]) for demand in demands):
-            services.append(one)
+            env = resolver.env
+            read = await resolver.facts.study(targets.everything, env.sites, env.working_folder)
+            groups = [[d] for d in await service.demands_of(resolver, read) if d.needs(None)]
+        for target in read:
+            for file in target.damaged:
+                self._findings.add(
+                    self._names or target.links_cuda or target.is_firm,
+                    f"{file.path} is {file.flaw}. Install {target.name} again",
+                )
+        for some in await together(service.serve(resolver, group) for group in groups):
+            self._services += some
+
+    async def _check_package(self, one: Service, checked: list[Trail]) -> None:
+        """It may be served with other libraries than those `checked`, of another major or ABI."""
+        await packages.check(one, self._findings)
+        known = {trail.winner.file.identity for trail in checked if trail.winner}
+        own = [trail for trail in one.trails.values() if trail.winner]
+        if one.is_served and any(t.winner and t.winner.file.identity not in known for t in own):
+            await libraries.check(one.resolver, own, self._findings)
+            found = tuple(trail.winner.found() for trail in own if trail.winner)
+            self._findings.conflicts += conflicts(Report(found))
+
+    def _majors_in_use(self, report: Report) -> dict[int, str]:
+        """Those of the packages that are built for one. Without any, the answer's own."""
+        majors = {
+            one.major: one.name
+            for one in reversed(self._services)
+            if one.major
+            and one.is_served
+            and one.trails
+            and (one.demand.users or one.demand.target.is_firm)
+        }
+        is_idle = self._names and not any(one.trails for one in self._services)
+        return majors or ({report.cuda: ""} if report.cuda and not is_idle else {})
 
 
 def _near_misses(resolver: Resolver, trails: list[Trail]) -> list[str]:
@@ -156,18 +173,3 @@ def _check_compiler(report: Report, findings: Findings) -> None:
             )
     if mismatch := compiler.mismatch(in_wheels):
         findings.conflicts.append(mismatch)
-
-
-def _check_majors(services: list[service.Service], report: Report, findings: Findings) -> None:
-    """A package may be served at another major than the one that the driver was held against."""
-    found = report.get("cuda")
-    for one in services:
-        major = one.major if one.is_served and one.demand.users and not one.demand.is_open else None
-        if (
-            found
-            and major
-            and major != report.cuda
-            and not versions.driver_can_run(found.version, major)
-        ):
-            too_old = versions.driver_too_old(f"{found.version}, {found.path}", major)
-            findings.conflicts.append(f"{one.name} is built for CUDA {major}, and {too_old}")

@@ -14,6 +14,20 @@ if TYPE_CHECKING:
     from .._disk.probes import File
     from .._types import Source
 
+#: The CUDA release of each CUPTI.
+_CUPTI: dict[versions.Version, versions.Version] = {
+    (2022, 4): (12, 0),
+    (2023, 1): (12, 1),
+    (2023, 2): (12, 2),
+    (2023, 3): (12, 3),
+    (2024, 1): (12, 4),
+    (2024, 2): (12, 5),
+    (2024, 3): (12, 6),
+    (2025, 1): (12, 8),
+    (2025, 2): (12, 9),
+    (2025, 3): (13, 0),
+}
+
 
 class Findings:
     """A conflict will fail. A note may fail in some uses only."""
@@ -46,7 +60,8 @@ async def worse_rival(resolver: Resolver, ours: Copy, file: File, source: Source
     if rival.flaw or not set(rival.origin.majors) & set(ours.origin.majors):
         return rival
     # CUPTI's files are numbered by year, and its wheels by CUDA release.
-    if theirs[:1] > (2000,) > own[:1] or not theirs:
+    theirs, own = (_CUPTI.get(one[:2], one) for one in (theirs, own))
+    if not theirs or theirs[:1] > (2000,) > own[:1]:
         theirs, own = rival.origin.cuda, ours.origin.cuda
     return None if theirs and theirs >= own[: len(theirs)] else rival
 

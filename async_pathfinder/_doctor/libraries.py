@@ -13,7 +13,6 @@ from .._disk.copies import parts_in
 from .._disk.layouts import wheel_site
 from .._file_rows import row_for
 from .._flaws import CUT_SHORT, DAMAGED, is_kind
-from .._load.plan import GLIBC
 from .._waiting import together
 from .findings import Findings, bound, displaced, named, worse_rival
 
@@ -50,7 +49,7 @@ async def _check_needs(resolver: Resolver, ours: Copy, findings: Findings) -> No
     windows, file, absent = resolver.env.platform.windows, await _file(resolver, ours), []
     for name in file.needed:
         row = binaries.known_row(name, True) if windows else row_for(name)
-        if not row or name.startswith(GLIBC) or row.package.role == catalog.DRIVER:
+        if not row or name.startswith(filenames.GLIBC) or row.package.role == catalog.DRIVER:
             continue
         if row.package is catalog.UNLISTED and await bound(resolver, file, name):
             continue
@@ -58,6 +57,7 @@ async def _check_needs(resolver: Resolver, ours: Copy, findings: Findings) -> No
         if not trail.winner and not trail.is_gone:
             absent.append(trail)
     if absent:
+        await resolver.ask_who_requires()
         names = ", ".join(trail.component.file for trail in absent)
         major = (await resolver.choice()).major
         verb = "is" if len(absent) == 1 else "are"
@@ -114,7 +114,9 @@ async def _check_parts(resolver: Resolver, ours: Copy, findings: Findings) -> No
     ]
     for file in () if windows else own.values():
         outcome = await bound(resolver, main, file.soname)
-        if outcome and outcome[1] == "LD_LIBRARY_PATH" and outcome[0].identity != file.identity:
+        if not outcome or outcome[1] != "LD_LIBRARY_PATH" or outcome[0].identity == file.identity:
+            continue
+        if not await _is_same_release(resolver, ours, os.path.dirname(outcome[0].path)):
             strays.append(outcome[0].path)
     # Releases differ in their parts. Only where its files do not tell do other installs.
     expected = await facts.study(_named_parts, row, (main, *own.values())) or others.keys()
@@ -144,6 +146,16 @@ async def _check_parts(resolver: Resolver, ours: Copy, findings: Findings) -> No
             f"cuDNN is {named(ours)}, and lacks {', '.join(stem + ending for stem in lost)}: it "
             f"aborts the process when it needs one. To mend that, {mend}"
         )
+
+
+async def _is_same_release(resolver: Resolver, ours: Copy, folder: str) -> bool:
+    other = await resolver.check(
+        (ours.component, f"{folder}/{ours.file.soname}", "LD_LIBRARY_PATH", None)
+    )
+    these, those = (versions.parse(copy.origin.version)[:3] for copy in (ours, other))
+    return not other.flaw and (
+        these == those if these and those else other.file.size == ours.file.size
+    )
 
 
 def _release(file: File) -> versions.Version:

@@ -10,7 +10,7 @@ from .findings import Findings, bound, displaced, named, worse_rival
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._disk.copies import Copy
-    from .._serve.service import Service
+    from .._serve.outcome import Service
 
 
 def summary(service: Service) -> str:
@@ -33,6 +33,24 @@ def _is_main(service: Service, need: Need) -> bool:
     return any(need.rows[0] in user.linked and 2 * user.file.size > largest for user in need.users)
 
 
+def _is_mismatch(service: Service, need: Need) -> bool:
+    """Whether another major or ABI is installed in the place of something that it will use."""
+    if not (other := service.other_copy([need])):
+        return False
+    row = need.rows[0]
+    if need.evidence == HELD:
+        return bool(row.file and row.parts) or _has_parts(need)
+    # A system's toolkit of another major was not installed for this package.
+    return _is_main(service, need) or (
+        row.package.in_toolkit and other.source in ("wheel", "conda")
+    )
+
+
+def _has_parts(need: Need) -> bool:
+    """A package that bundles cuDNN's front library aborts without the parts."""
+    return bool(need.rows[0].parts) and any(user.names_parts for user in need.users)
+
+
 def _check_lacks(service: Service, findings: Findings) -> None:
     target, lacking = service.demand.target, service.wanting
     if not lacking:
@@ -43,7 +61,7 @@ def _check_lacks(service: Service, findings: Findings) -> None:
             need
             for need in lacking
             if (need.evidence in (LINKED, REQUIRED) and need.rows[0].package in required)
-            or (_is_main(service, need) and service.other_copy([need]))
+            or _is_mismatch(service, need)
         ]
         state = "will fail" if vital else "cannot use an optional part"
     else:
@@ -52,7 +70,11 @@ def _check_lacks(service: Service, findings: Findings) -> None:
         is_mismatch = is_pinned and service.other_copy(lacking)
         is_meant = any(_is_main(service, n) or n.rows[0].package in required for n in lacking)
         vital, state = lacking if is_mismatch or is_meant else [], "cannot use CUDA"
-    told = vital or [need for need in lacking if need.evidence != HELD or not service.is_served]
+    told = vital or [
+        need
+        for need in lacking
+        if need.evidence != HELD or _has_parts(need) or not service.is_served
+    ]
     # Many packages offer CUDA as an extra that few of their users want.
     if told and (vital or service.demand.users or target.is_firm or service.other_copy(told)):
         name = target.dists[0].name if target.dists else service.name

@@ -55,7 +55,8 @@ async def check(resolver: Resolver, rows: Container[Component], findings: Findin
 
 async def _overwritten(resolver: Resolver, path: str, dists: list[packages.Dist]) -> str:
     major = (await resolver.choice()).major
-    keep, *drop = sorted(dists, key=lambda dist: dist.cuda != major)
+    await resolver.ask_who_requires()
+    keep, *drop = sorted(dists, key=lambda d: (d.name not in resolver.required_by, d.cuda != major))
     return (
         f"the wheels {' and '.join(dist.name for dist in dists)} both install {path}, so one has "
         f"overwritten the other, and its users get another CUDA's file. Keep one: pip uninstall -y "

@@ -8,7 +8,6 @@ from __future__ import annotations
 import atexit
 import os
 
-from .. import _threads as threads
 from .._disk import probes
 from .._disk.environment import setting
 from .._flaws import Flaw
@@ -24,6 +23,8 @@ if TYPE_CHECKING:
 
     from .._disk.environment import Environment
 
+    #: Gives the new entries, and what to tell of them.
+    Study = Callable[[], tuple[dict[bytes, bytes], "Outcome"]]
     #: A library's key, its segments, and where it lies in this process.
     Lesson = tuple[bytes, tuple[tuple[int, int, int, bool], ...], int]
 
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
 Outcome = tuple[str, bool]
 _saving: list[Job[Outcome]] = []
 _MOST_PENDING = 8
-_merging = threads.RLock()
+#: A process that writes out of turn may lose another's new entries, which are then learned again.
+_LONGEST_TURN = 0.8
 
 
 def store_path(env: Environment) -> str | None:
@@ -55,9 +57,11 @@ def megabytes(runs: bytes) -> float:
     return sum(size for _, size in page_profiles.unpack_runs(runs, 1 << 44)) / 1e6
 
 
-def _save(path: str, study: Callable[[], tuple[dict[bytes, bytes], Outcome]]) -> Outcome:
+def _save(path: str, study: Study, earlier: list[Job[Outcome]]) -> Outcome:
     from .._disk import atomic
 
+    for job in earlier:
+        job.result()
     try:
         os.makedirs(folder := os.path.dirname(path), exist_ok=True)
         if not os.access(folder, os.W_OK):
@@ -65,24 +69,19 @@ def _save(path: str, study: Callable[[], tuple[dict[bytes, bytes], Outcome]]) ->
         learned, outcome = study()
         if not learned:
             return outcome
-        # Processes that write at once may lose each other's new entries, and learn them again.
-        if not _merging.acquire(timeout=1):
-            return f"{path} does not answer", True
-        try:
+        with atomic.Turn(folder, _LONGEST_TURN):
             atomic.write(path, page_profiles.encode(learned | read(path) | learned))
-        finally:
-            _merging.release()
     except OSError as error:
         return f"{error.filename or path}: {error.strerror}", True
     return outcome
 
 
-def save(path: str, study: Callable[[], tuple[dict[bytes, bytes], Outcome]]) -> Job[Outcome] | None:
+def save(path: str, study: Study) -> Job[Outcome] | None:
     """Start saving the entries that `study` gives, off the caller's path."""
-    if sum(not job.done for job in _saving) >= _MOST_PENDING:
+    if len(earlier := [job for job in _saving if not job.done]) >= _MOST_PENDING:
         return None
-    job = pool.hurry(Job(_save, path, study))
-    _saving[:] = [*(one for one in _saving if not one.done), job]
+    job = pool.hurry(Job(_save, path, study, earlier))
+    _saving[:] = [*earlier, job]
     return job
 
 
@@ -106,12 +105,6 @@ def finish(patience: float = 1.0) -> list[Outcome]:
     return [("the cache folder does not answer", True)] if outcomes is None else outcomes
 
 
-def _forget() -> None:
-    global _merging
-    _merging = threads.RLock()
-    _saving.clear()
-
-
 atexit.register(finish)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget)
+    os.register_at_fork(after_in_child=_saving.clear)

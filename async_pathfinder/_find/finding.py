@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import _request as request
 from .._choose import messages
-from .._choose.conflicts import conflicts
+from .._choose.conflicts import conflicts, old_driver
 from .._choose.majors import Choice
 from .._choose.resolver import Trail
 from .._errors import NotFoundError
@@ -96,7 +96,8 @@ async def report(session: Session, trails: list[Trail], missing: list[Missing]) 
         *(miss.reason for miss in missing if miss.timed_out),
         *session.resolver.notes(trails),
         *(flaw for trail in trails for flaw in messages.flaws(trail)),
-        *conflicts(Report(found, (), major)),
+        *conflicts(chosen := Report(found, (), major)),
+        *filter(None, [old_driver(chosen.get("cuda"), major)]),
     ]
     return Report(found, tuple(missing), major, tuple(dict.fromkeys(problems)))
 

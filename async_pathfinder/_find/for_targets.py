@@ -10,6 +10,7 @@ from .finding import report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .._serve.outcome import Service
     from .._types import Cuda, Targets
 
 
@@ -30,7 +31,7 @@ async def is_served(target: Targets, cuda: Cuda, timeout: float | None) -> bool:
     return all(one.is_served for one in services)
 
 
-async def report_of(session: Session, services: list[service.Service]) -> Report:
+async def report_of(session: Session, services: list[Service]) -> Report:
     trails = [trail for one in services for trail in one.trails.values()]
     by_copy = {trail.winner or trail: trail for trail in trails}
     missing = list(dict.fromkeys(miss for one in services for miss in one.missing()))

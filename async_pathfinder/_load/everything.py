@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import _filenames as filenames
+from .._disk import packages
 from .._waiting import briefly, together
 from .libraries import Loading
 from .plan import PATIENCE, Step, in_order
@@ -17,7 +18,7 @@ class Everything(Loading):
         return self.without_unnamed(await super().choose())
 
     async def approve(self, steps: list[Step]) -> list[Step]:
-        """Leave out what would take a SONAME from a package that is built for another major."""
+        """Leave out what would take a SONAME from a package that needs another file."""
         if self.session.resolver.wanted:
             return steps
         planned = in_order(steps)
@@ -42,6 +43,11 @@ class Everything(Loading):
             or not ours.component.package.has_major
         ):
             return None
+        # A package that bundles a library was built with that one, and the system's may be older.
+        if ours.source not in ("wheel", "manifest"):
+            bundlers = await resolver.facts.study(packages.bundlers, resolver.env.sites)
+            if bundler := bundlers.get(name.lower()):
+                return f"{bundler} brings its own {name}"
         known = filenames.identify_library(name, resolver.env.platform.windows)
         if known and len(filenames.majors_of(*known, resolver.env.platform.windows)) == 1:
             return None

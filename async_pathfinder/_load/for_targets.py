@@ -7,7 +7,7 @@ import os
 from .. import _request as request
 from .._model import LoadReport
 from .._serve import service
-from .._serve.needs import HELD, LINKED, Need
+from .._serve.needs import HELD, INDIRECT, LINKED, Need
 from .._session import Session, unsupported
 from .libraries import Loading
 from .warmup import report
@@ -52,7 +52,7 @@ class _ForTargets(Loading):
         self.missing = list(dict.fromkeys(missing))
         found = [(n, t.winner) for one in services for n, t in one.trails.items() if t.winner]
         wanted = [copy for need, copy in found if not _is_left_to_it(need, copy)]
-        linked = {copy.component for need, copy in found if need.evidence == LINKED}
+        linked = {copy.component for need, copy in found if need.evidence in (LINKED, INDIRECT)}
         chosen = self.without_unnamed(wanted, linked)
         self.notes += service.remarks(services)
         self.upcoming = [

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .._types import Cuda
 
 #: The kinds of trouble. Only a machine without a device can be healthy.
-NO_DEVICE, TOO_OLD, BROKEN = "no device", "too old", "broken"
+NO_DEVICE, BROKEN = "no device", "broken"
 #: cuInit wakes every GPU, which takes far longer than a search on a large machine.
 _INIT_PATIENCE = 120.0
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
@@ -102,8 +102,8 @@ class Start:
         self._driver = driver
         self._job = pool.hurry(Job(_interrogate, driver.cdll))
 
-    async def describe(self, session: Session) -> tuple[DriverInfo, str | None]:
-        """The driver, and the kind of its trouble if it has any."""
+    async def describe(self) -> tuple[DriverInfo, str | None]:
+        """The driver as it is, and the kind of its trouble if it has any."""
         path, version = self._driver.path, self._driver.version
         if not (answer := await briefly(_INIT_PATIENCE, self._job)):
             raise DriverError(
@@ -112,29 +112,43 @@ class Start:
         number, devices, error = answer
         if not number:
             raise DriverError(f"cannot use the driver {path}: {error}.")
-        problem, kind = (str(error), error.kind) if error else (None, None)
+        cuda = f"{number // 1000}.{number % 1000 // 10}"
+        return DriverInfo(
+            path, version, cuda, devices, str(error) if error else None
+        ), error.kind if error else None
+
+    async def judge(self, session: Session) -> DriverInfo:
+        """The same, with a problem too if it cannot run the session's major."""
+        info, _ = await self.describe()
         session.restart_clock()
-        cuda, major = f"{number // 1000}.{number % 1000 // 10}", await session.major()
-        if major and number // 1000 < major:
-            too_old = versions.driver_too_old(f"{version or path}, for CUDA {cuda}", major)
-            problem, kind = f"{too_old}; also, {problem}" if problem else too_old, TOO_OLD
-        elif (
-            major
-            and devices
-            and not any(versions.runs_on(major, d.compute_capability) for d in devices)
-        ):
-            problem, kind = too_new_for(devices[0], major), TOO_OLD
-        return DriverInfo(path, version, cuda, devices, problem), kind
+        problems = filter(None, [too_old(info, await session.major()), info.problem])
+        return DriverInfo(
+            info.path, info.version, info.cuda, info.devices, "; also, ".join(problems) or None
+        )
 
 
-async def examine(session: Session) -> tuple[DriverInfo, str | None]:
+def too_old(info: DriverInfo, major: int | None) -> str | None:
+    """Why the driver, or else every device, cannot run `major`."""
+    if major and versions.parse(info.cuda)[0] < major:
+        return versions.driver_too_old(f"{info.version or info.path}, for CUDA {info.cuda}", major)
+    if (
+        major
+        and info.devices
+        and not any(versions.runs_on(major, d.compute_capability) for d in info.devices)
+    ):
+        return too_new_for(info.devices[0], major)
+    return None
+
+
+async def start(session: Session) -> Start:
     ((_, driver),) = await Loading(session, [LIBCUDA], required=True).run()
     assert isinstance(driver, Loaded)
-    return await Start(driver).describe(session)
+    return Start(driver)
 
 
 async def driver_info(cuda: Cuda, timeout: float | None) -> DriverInfo:
-    return (await examine(Session(cuda, timeout)))[0]
+    session = Session(cuda, timeout)
+    return await (await start(session)).judge(session)
 
 
 async def native_architecture(timeout: float | None) -> str:

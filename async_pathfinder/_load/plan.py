@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 PATIENCE = 0.5
 #: How the names start of the libraries that may be NVIDIA's without having a row.
 _NVIDIA = ("libcu", "libnv", "cu", "nv")
-GLIBC = ("libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.so", "libutil.so", "ld-linux")
 
 
 class Step:
@@ -158,7 +157,7 @@ class Planner:
     async def _add_needs(self, step: Step) -> None:
         """A name that gets no step is left to the system's loader."""
         for name in step.file.needed:
-            if name.startswith(GLIBC):
+            if name.startswith(filenames.GLIBC):
                 continue
             row = self._row(name)
             need = await (self._library_for(step, row, name) if row else self._sibling(step, name))

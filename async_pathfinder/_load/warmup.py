@@ -62,7 +62,7 @@ async def report(loading: Loading, init_driver: bool, *, strict: bool = False) -
     driver: DriverInfo | None = None
     try:
         if started:
-            driver, _ = await started[0].describe(session)
+            driver = await started[0].judge(session)
             if driver.problem:
                 raise DriverError(f"cannot start the driver {driver.path}: {driver.problem}.")
         elif init_driver and all(row is not LIBCUDA for row, _ in outcomes):

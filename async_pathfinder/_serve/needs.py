@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from .._disk.targets import Target
 
 LINKED, HELD, REQUIRED, OPTIONAL = "linked", "held", "required", "optional"
+#: Needed by one of NVIDIA's libraries that it needs.
+INDIRECT = "indirect"
+#: How the names start of the libraries that may be NVIDIA's though no row knows them, and not.
+_NVIDIA, _NOT_NVIDIA = ("libcu", "libnv"), ("libcurl", "libcups", "libnvidia-", "libnvme")
 _ANY = frozenset(ANY_MAJOR)
 
 
@@ -32,6 +36,8 @@ class Need:
         self.rows = rows
         self.evidence = evidence
         self.users: list[User] = []
+        #: What its own dynamic section names.
+        self.links: list[Need] = []
         self.is_driver = rows[0].package.role == DRIVER
 
 
@@ -87,8 +93,18 @@ def _is_bounded(majors: frozenset[int]) -> bool:
     return ANY_MAJOR[-1] not in majors
 
 
+def maybe_nvidias(target: Target) -> list[Component]:
+    """Rows for what it links and does not hold, where the name looks like one of NVIDIA's."""
+    own = {os.path.basename(binary.file.path) for binary in target.binaries}
+    names = {name for binary in target.binaries for name in binary.file.needed} - own
+    rows = (
+        row_for(n) for n in sorted(names) if n.startswith(_NVIDIA) and not n.startswith(_NOT_NVIDIA)
+    )
+    return [row for row in rows if row and row.package is UNLISTED]
+
+
 class Demand:
-    """`unlisted` are the file names in NVIDIA's wheel folders, which a binary may link too."""
+    """`unlisted` are the names of NVIDIA's files here that no row knows, and a binary may link."""
 
     def __init__(self, target: Target, unlisted: Container[str]) -> None:
         self.target = target

@@ -4,107 +4,27 @@ from __future__ import annotations
 
 import os
 
+from .._catalog import DRIVER, library
 from .._choose import majors, messages
-from .._choose.remedies import remedy
-from .._disk import roots, targets, unlisted
+from .._disk import probes, roots, targets, unlisted
+from .._disk.binaries import known_row
 from .._disk.layouts import wheel_site
 from .._disk.order import Tier
 from .._errors import NotFoundError
-from .._flaws import OTHER_ABI, OTHER_CUDA, is_kind
-from .._model import Missing
-from .._waiting import together
-from .needs import HELD, LINKED, OPTIONAL, Demand, Need, User
+from .._waiting import briefly, together
+from .needs import INDIRECT, Demand, Need, maybe_nvidias
+from .outcome import Service
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .._catalog import Component
     from .._choose.resolver import Resolver, Trail
-    from .._disk.copies import Copy
     from .._disk.facts import Facts
     from .._session import Session
     from .._types import Source
 
-
-class Service:
-    """One target at one major. `trails` has the search for each of its needs."""
-
-    def __init__(self, demand: Demand, resolver: Resolver, trails: dict[Need, Trail]) -> None:
-        self.demand = demand
-        self.name = demand.target.name
-        self.resolver = resolver
-        self.major = resolver.major_so_far
-        self.trails = trails
-        #: A missing driver is no obstacle: images are built, and checked, without one.
-        self.lacking = [n for n, trail in trails.items() if not trail.winner and not n.is_driver]
-        wanted = [need for need in trails if not need.is_driver]
-        users = dict.fromkeys(user for need in wanted for user in need.users)
-        self.served = [user for user in users if self._serves(user, wanted)]
-        self.is_served = bool(self.served) if users else self._has_any(wanted)
-        # An extra that was never installed is no loss, unless nothing else tells what it needs.
-        has_only_extras = not users and (demand.target.is_firm or not self.is_served)
-        #: What is worth telling of `lacking`.
-        self.wanting = [n for n in self.lacking if n.evidence != OPTIONAL or has_only_extras]
-
-    def _serves(self, user: User, wanted: list[Need]) -> bool:
-        if linked := [n for n in wanted if n.evidence == LINKED and n.rows[0] in user.linked]:
-            return not any(need in self.lacking for need in linked)
-        return self._has_any([need for need in wanted if user in need.users])
-
-    def _has_any(self, needs: list[Need]) -> bool:
-        """Nothing tells which of them are vital. But none works without the toolkit's."""
-        needs = [need for need in needs if need.rows[0].package.in_toolkit] or needs
-        return not needs or any(need not in self.lacking for need in needs)
-
-    def other_copy(self, needs: list[Need]) -> Copy | None:
-        """A copy of one of `needs` that is there, in another major or ABI."""
-        met = (pair for need in needs for pair in self.trails[need].copies)
-        return next((copy for copy, why in met if is_kind(why, OTHER_ABI, OTHER_CUDA)), None)
-
-    def missing(self) -> list[Missing]:
-        drivers = [n for n, trail in self.trails.items() if n.is_driver and not trail.winner]
-        return [
-            Missing(
-                row.name, row.kind, f"{messages.reason(self.resolver, trail)}; {self._who(need)}"
-            )
-            for need in self.wanting + drivers
-            for trail in [self.trails[need]]
-            for row in [trail.component]
-        ]
-
-    def _who(self, need: Need) -> str:
-        if not need.users:
-            return f"{self.name} asks for it"
-        file = os.path.basename(need.users[0].file.path)
-        return f"{file} {'may open' if need.evidence == HELD else 'needs'} it"
-
-    def complaint(self, needs: list[Need]) -> tuple[str, str]:
-        """What the largest binary lacks of `needs` and what is there instead; and the remedy."""
-        users = (user for need in needs for user in need.users)
-        user = max(users, key=lambda user: user.file.size, default=None)
-        needs = [need for need in needs if not user or user in need.users]
-        vital = [need for need in needs if user and need.rows[0] in user.linked] or needs
-        text = os.path.basename(user.file.path) if user else "it"
-        text += f" needs {', '.join(self.trails[need].component.label for need in vital)}"
-        text += f" for CUDA {self.major}" if self.major else ""
-        if other := self.other_copy(vital):
-            text += f", and the {other.component.name} that is installed is {other.path}"
-            text += f", for CUDA {other.origin.majors[0]}" if len(other.origin.majors) == 1 else ""
-        else:
-            text += f", which {'is' if len(vital) == 1 else 'are'} not installed"
-        wanted = self.resolver.wanted
-        if wanted and self.major and self.major not in wanted.majors:
-            return text, f"It has no build for {wanted.text!r}, which was set by {wanted.origin}"
-        return text, remedy(self.resolver, [self.trails[need] for need in needs], self.major)
-
-    def refusal(self) -> NotFoundError:
-        tiers = self.trails[self.lacking[0]].tiers
-        complaint, advice = self.complaint(self.wanting)
-        error = NotFoundError(
-            f"{self.name} cannot use CUDA: {complaint}.",
-            f"Looked in: {'; '.join(messages.places(tier, limit=3) for tier in tiers)}.",
-            advice,
-        )
-        error.major = self.major
-        return error
+#: How long a library that is probably not NVIDIA's is looked for.
+_PATIENCE = 0.5
 
 
 def _unlisted_names(facts: Facts, sites: tuple[str, ...]) -> frozenset[str]:
@@ -114,6 +34,11 @@ def _unlisted_names(facts: Facts, sites: tuple[str, ...]) -> frozenset[str]:
 
 async def demands_of(resolver: Resolver, read: list[targets.Target]) -> list[Demand]:
     names = await resolver.facts.study(_unlisted_names, resolver.env.sites)
+    rows = [row for target in read for row in maybe_nvidias(target) if row.file not in names]
+    for trail in await together(briefly(_PATIENCE, resolver.resolve(row)) for row in rows):
+        # What the system's loader finds by itself is its business.
+        if trail and trail.winner and trail.winner.source not in ("ld.so.cache", "system"):
+            names |= {trail.component.file}
     return [Demand(target, names) for target in read]
 
 
@@ -141,6 +66,39 @@ async def _trail(resolver: Resolver, need: Need) -> Trail:
     return await resolver.resolve(need.rows[0])
 
 
+async def _add_indirect(resolver: Resolver, trails: dict[Need, Trail]) -> None:
+    """What the libraries in `trails` link in turn, and what they open if it is there."""
+    facts, queue = resolver.facts, list(trails)
+    for need in queue:
+        if not (copy := trails[need].winner) or need.is_driver:
+            continue
+        file = await facts.probe(probes.check_library, copy.path, facts.platform)
+        linked = [row for name in file.needed if (row := known_row(name, facts.platform.windows))]
+        for row in [*linked, *map(library, copy.component.opens)]:
+            trail = await resolver.resolve(row)
+            same = (
+                n
+                for n, t in trails.items()
+                if t is trail or (t.winner and t.winner is trail.winner)
+            )
+            if not (link := next(same, None)):
+                is_moot = row not in linked or row.package.role == DRIVER
+                if not trail.winner and (is_moot or await _is_reached(resolver, file, row)):
+                    continue
+                link = Need([row], INDIRECT)
+                link.users, trails[link] = need.users, trail
+                queue.append(link)
+            need.links += [link] if row in linked else []
+
+
+async def _is_reached(resolver: Resolver, user: probes.File, row: Component) -> bool:
+    """Whether `user` has a copy on a search path of its own, where we do not look."""
+    windows = resolver.env.platform.windows
+    jobs = [resolver.facts.probe(probes.list_folder, one, windows) for one in user.search_path]
+    is_there = any(row.file in listing.names for listing in await together(jobs))
+    return is_there and not (await resolver.resolve(row)).copies
+
+
 async def _serve_at(resolver: Resolver, wanted: list[Demand], major: int | None) -> list[Service]:
     names = ", ".join(demand.target.name for demand in wanted)
     choice = majors.Choice(major, f"that of {names}")
@@ -148,8 +106,12 @@ async def _serve_at(resolver: Resolver, wanted: list[Demand], major: int | None)
     services = []
     for demand in wanted:
         needs = demand.needs(major)
-        trails = await together(_trail(steered, need) for need in needs)
-        services.append(Service(demand, steered, dict(zip(needs, trails, strict=True))))
+        found = await together(_trail(steered, need) for need in needs)
+        trails = dict(zip(needs, found, strict=True))
+        await _add_indirect(steered, trails)
+        services.append(Service(demand, steered, trails))
+        if any(trails[need].wheels for need in services[-1].lacking):
+            await steered.ask_who_requires()
     return services
 
 

@@ -22,8 +22,7 @@ MAX_NAME = 100
 _HEAD_START = 0.02
 #: And this long for a first profile to be saved, since some programs leave by os._exit.
 _FIRST_SAVE = 0.25
-#: The profiles that this process has learned. A second block finds everything imported.
-_studied: set[bytes] = set()
+_watchers: dict[bytes, Watcher] = {}
 
 
 class Block:
@@ -36,6 +35,8 @@ class Block:
         spelled = (name or "").strip().encode("utf-8", "surrogatepass")
         self._key = b"start %08x %08x " % (crc32(interpreter), crc32(spelled)) + spelled[:200]
         self._store: str | None = None
+        #: Whether there is a profile; None until the store has answered.
+        self._is_known: bool | None = None
 
     async def enter(self) -> None:
         if sys.platform != "linux" or unsupported():
@@ -43,40 +44,41 @@ class Block:
         env = environment.capture()
         if not (store := profiles.store_path(env)):
             return
-        self._replay, self._process = Replay(env.platform), os.getpid()
-        self._old: list[start_profiles.Entry] | None = None
+        self._replay, self._is_known = Replay(env.platform), None
         await briefly(_HEAD_START, Job(self._begin, store))
-        self._watcher = Watcher(self._replay.before_dlopen)
+        self._watcher = _watchers.get(self._key) or _watchers.setdefault(self._key, Watcher())
+        self._watcher.working_folders.add(env.working_folder)
         self._store = store
-        self._watcher.start()
+        self._watcher.start(self._replay)
+
+    def _read(self, store: str) -> list[start_profiles.Entry]:
+        try:
+            return start_profiles.decode(profiles.read(store).get(self._key, b""))
+        except Flaw:
+            return []
 
     def _begin(self, store: str) -> None:
-        try:
-            self._old = start_profiles.decode(profiles.read(store).get(self._key, b""))
-        except Flaw:
-            self._old = []
-        self._replay.begin(self._old)
+        entries = self._read(store)
+        self._is_known = bool(entries)
+        self._replay.begin(entries)
 
     def leave(self, error: type[BaseException] | None) -> Job[profiles.Outcome] | None:
         """Starts learning. Gives its job, if the caller should wait a moment for that."""
         store, self._store = self._store, None
-        if not store or self._process != os.getpid():
+        if not store:
             return None
-        self._watcher.stop()
         self._replay.is_stopped = True
         # A store that has not answered by now would only hold up the exit.
-        if (old := self._old) is None or self._key in _studied:
+        if not self._watcher.stop(self._replay) or self._is_known is None:
             return None
-        is_whole = error is None or issubclass(error, SystemExit)
-        _studied.update([self._key] if is_whole else [])
 
         def study() -> tuple[dict[bytes, bytes], profiles.Outcome]:
             from . import learning
 
-            return learning.study(self._key, self._watcher, old, is_whole)
+            return learning.study(self._key, self._watcher, self._read(store), error is None)
 
         saving = profiles.save(store, study)
-        return saving if not old and is_whole else None
+        return None if self._is_known or error else saving
 
     async def wait(self, saving: Job[profiles.Outcome]) -> None:
         await briefly(_FIRST_SAVE, first_of([saving]))

@@ -7,7 +7,6 @@ import stat
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 
-from .._disk import probes
 from .._disk.facts import Facts
 from .._disk.order import SearchOrder
 from .._fetch import pagemap, profiles
@@ -20,6 +19,8 @@ from .watching import Watcher
 _GROWTH, _WASTE = 0.02, 0.25
 #: Which neighbours the kernel maps along with a page varies from start to start.
 _NOISE_BYTES = 256 << 10
+#: A smaller file may be mapped into a gap, out of order.
+_LARGE = 2 << 20
 #: glibc also looks for these in each folder, for builds that suit the processor.
 _LOADER_FOLDERS = ("glibc-hwcaps", "tls", "haswell", "avx512_1", "x86_64", "aarch64", "atomics")
 
@@ -29,12 +30,14 @@ def study(
 ) -> tuple[dict[bytes, bytes], profiles.Outcome]:
     """The new entry of the store, unless the `old` profile still serves."""
     order = SearchOrder()
-    scope, facts = Scope(order), Facts(order.env.platform)
+    scope, facts = Scope(order, watched.working_folders), Facts(order.env.platform)
     libraries = _libraries(
         scope, watched.maps, {(e.path, e.size): e.runs for e in old if e.kind == LIBRARY}
     )
+    _assign_packages(facts, libraries, watched.loaded_for)
     entries = [*libraries, *_loader_misses(facts, scope, libraries), *_opened(scope, watched)]
-    entries = start_profiles.within_limits(list({(e.kind, e.path): e for e in entries}.values()))
+    value = start_profiles.encode(list({(e.kind, e.path): e for e in entries}.values()))
+    entries = start_profiles.decode(value)
     folders, files = (sum(entry.kind == kind for entry in entries) for kind in (FOLDER, FILE))
     size = sum(profiles.megabytes(entry.runs) for entry in libraries)
     told = f"{folders:,} folders, {files:,} files and {size:,.1f} MB of {len(libraries)} libraries"
@@ -42,7 +45,7 @@ def study(
         told += f" ({pagemap.SILENT}, so those will be guessed)"
     if old and not _has_drifted(old, entries, is_whole):
         return {}, (f"already knew {told}", False)
-    return {key: start_profiles.encode(entries)}, (f"learned {told}", False)
+    return {key: value}, (f"learned {told}", False)
 
 
 def _libraries(scope: Scope, maps: bytes, old: dict[tuple[str, int], bytes]) -> list[Entry]:
@@ -62,6 +65,25 @@ def _libraries(scope: Scope, maps: bytes, old: dict[tuple[str, int], bytes]) -> 
     return entries
 
 
+def _assign_packages(facts: Facts, libraries: list[Entry], loaded_for: dict[str, str]) -> None:
+    """A library goes with the package that opened it, or that opened a library that needs it."""
+    left = {entry.path: entry for entry in libraries}
+    by_soname = {facts.library(path).soname: path for path in left}
+    for opened, package in [*loaded_for.items()]:
+        paths = [by_soname.get(opened) or (os.path.realpath(opened) if "\0" not in opened else "")]
+        for path in paths:
+            if entry := left.pop(path, None):
+                entry.package = package
+                paths += [by_soname.get(name, "") for name in facts.library(path).needed]
+    # C code has opened the rest. The kernel maps downwards, so the next large one came before it.
+    package = ""
+    for entry in reversed(libraries):
+        if entry.path in left:
+            entry.package = package
+        elif entry.size > _LARGE:
+            package = entry.package
+
+
 def _size(path: str) -> int | None:
     """None for anything but a regular file."""
     try:
@@ -76,7 +98,7 @@ def _loader_misses(facts: Facts, scope: Scope, libraries: list[Entry]) -> list[E
     paths, tried = [], set[str]()
     # The kernel maps downwards, so this is roughly the order in which they were loaded.
     for library in reversed(libraries):
-        file = probes.check_library(library.path, facts.platform)
+        file = facts.library(library.path)
         names = [name for name in file.needed if "/" not in name and name not in tried]
         for folder in file.search_path if names else ():
             paths += [f"{folder}/{name}" for name in (*_LOADER_FOLDERS, *names)]

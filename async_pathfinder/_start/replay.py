@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 
 from .. import _threads as threads
 from .._disk.facts import Facts
@@ -16,8 +17,6 @@ from .._jobs import Job, pool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from .._platforms import Platform
 
 #: Code is read whole. Of another large file, the application may well read only the start.
@@ -44,7 +43,9 @@ def _stem(path: str) -> str:
 class Replay:
     def __init__(self, platform: Platform) -> None:
         self._facts = Facts(platform)
-        self._library_jobs: list[Job[None]] = []
+        #: The libraries' jobs that have been started, and by package those that are held back.
+        self._started: list[Job[None]] = []
+        self._held_back: dict[str, list[Job[None]]] = {}
         self._stems: set[str] = set()
         self._largest: dict[int, str] = {}
         self._budget = MAX_FETCHED_BYTES
@@ -60,22 +61,32 @@ class Replay:
             return
         standard = os.path.dirname(os.path.realpath(os.__file__))
         self._stems = {_stem(entry.path) for entry in libraries if entry.root != standard}
-        self._library_jobs = [Job(self._fetch, [entry]) for entry in libraries]
-        groups = (
-            small[at : at + _ENTRIES_PER_JOB] for at in range(0, len(small), _ENTRIES_PER_JOB)
-        )
-        for job in _in_turn([Job(self._fetch, group) for group in groups], self._library_jobs):
-            pool.start(job)
+        by_package: dict[str, list[Job[None]]] = {}
+        for entry in libraries:
+            by_package.setdefault(entry.package, []).append(Job(self._fetch, [entry]))
+        self._held_back = by_package
+        self.keep_pace()
+        for at in range(0, len(small), _ENTRIES_PER_JOB):
+            pool.start(Job(self._fetch, small[at : at + _ENTRIES_PER_JOB]))
         pool.widen()
+
+    def keep_pace(self) -> None:
+        """Libraries are most of the bytes, so a package's are fetched only once it is imported."""
+        for package in [*self._held_back]:
+            if not package or package in sys.modules:
+                jobs = self._held_back.pop(package, [])
+                self._started += jobs
+                pool.start_first(jobs)
 
     def before_dlopen(self, path: str) -> None:
         """Python holds the GIL in dlopen, which would stop the workers and fault page by page."""
         if _stem(path) not in self._stems:
             return
-        self._stems, finished, waited = set(), -1, 0.0
-        while waited < _PATIENCE and not all(job.done for job in self._library_jobs):
+        finished, waited = -1, 0.0
+        while waited < _PATIENCE and not all(job.done for job in self._started):
             finished, waited = pool.finished, waited + _POLL if finished == pool.finished else 0
             threads.sleep(_POLL)
+        self._started = []
 
     def _is_inside(self, entry: Entry, folder: str) -> bool:
         """A link that has since replaced a folder must not lead out of the root."""
@@ -129,8 +140,3 @@ class Replay:
 
 def _is_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
-
-
-def _in_turn(these: list[Job[None]], those: list[Job[None]]) -> Iterator[Job[None]]:
-    for at in range(max(len(these), len(those))):
-        yield from (*these[at : at + 1], *those[at : at + 1])

@@ -12,68 +12,66 @@ from .._formats.start_profiles import FOLDER, Entry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Set
+
     from .._disk.order import SearchOrder
+
+#: What counts below a root: any file; only code; or only what pip has installed there.
+_ALL, _CODE, _INSTALLED, _CODE_OR_INSTALLED = range(4)
 
 
 class Scope:
-    """Below a folder of installed packages, any file counts. Below other roots, only code does."""
-
-    def __init__(self, order: SearchOrder) -> None:
+    def __init__(self, order: SearchOrder, working_folders: set[str]) -> None:
         env = order.env
         self._real: dict[str, str] = {}
-        script = getattr(sys.modules.get("__main__"), "__file__", None) or ""
-        own = {self._real_folder(one) for one in (env.working_folder, os.path.dirname(script))}
-        toolkits = [
-            *(
-                path
-                for name in ("CUDA_PATH", "CUDA_HOME", "NVHPC_ROOT")
-                for path in env.folders(name)
-            ),
-            *(path for name in UNLISTED.variables for path in env.folders(name)),
-            *(env.system_root + path for path in ("/usr/local/cuda", "/opt/cuda")),
-            *(
-                f"{local}/{name}"
-                for local in [f"{env.system_root}/usr/local"]
-                for name in numbered(_names(local), "cuda-")
-            ),
-        ]
-        loader = [*env.folders("LD_LIBRARY_PATH", many=True), *order.default_folders]
+        self._installed: dict[str, set[str]] = {}
+        local = f"{env.system_root}/usr/local"
+        variables = "CUDA_PATH", "CUDA_HOME", "NVHPC_ROOT", *UNLISTED.variables
+        toolkits = [path for name in variables for path in env.folders(name)]
+        toolkits += [f"{local}/{name}" for name in ("cuda", *numbered(_names(local), "cuda-"))]
+        toolkits.append(f"{env.system_root}/opt/cuda")
         prefixes = [env.prefix, env.base_prefix, *env.folders("CONDA_PREFIX")]
-        code = [
-            *loader,
-            *toolkits,
-            *(f"{p}/{name}" for p in prefixes for name in ("lib", "targets", "nvvm")),
-        ]
-        #: For each root, whether any file below it counts.
-        roots = dict.fromkeys(map(self._real_folder, code), False)
-        roots |= {self._real_folder(f"{path}/include"): True for path in toolkits}
+        code = [*toolkits, *env.folders("LD_LIBRARY_PATH", many=True), *order.default_folders]
+        code += [f"{prefix}/{name}" for prefix in prefixes for name in ("lib", "targets", "nvvm")]
+        roots = dict.fromkeys(map(self._real_folder, code), _CODE)
+        script = getattr(sys.modules.get("__main__"), "__file__", None) or ""
+        own = set(map(self._real_folder, (*working_folders, os.path.dirname(script))))
         for site in map(self._real_folder, env.sites):
-            is_installed = site.endswith("-packages") or any(
-                n.endswith(".dist-info") for n in _names(site)
-            )
-            if is_installed or site not in own:
-                roots[site] = is_installed and site not in own
-        roots[self._real_folder(os.path.dirname(os.__file__))] = True
+            mixed = _INSTALLED if site in own else _CODE_OR_INSTALLED
+            roots[site] = _ALL if site.endswith("-packages") else mixed
+        roots[self._real_folder(os.path.dirname(os.__file__))] = _ALL
         roots.pop("/", None)
         # The innermost root comes first.
-        self._roots = sorted(
-            ((f"{root}/", is_open) for root, is_open in roots.items()), reverse=True
-        )
+        self._roots = sorted(((f"{root}/", rule) for root, rule in roots.items()), reverse=True)
 
     def _real_folder(self, folder: str) -> str:
         if folder not in self._real:
             self._real[folder] = os.path.realpath(folder) if "\0" not in folder else ""
         return self._real[folder]
 
+    def _is_installed(self, root: str, path: str) -> bool:
+        """`pip install --target` may share a folder with the user's own files."""
+        top = path[len(root) :].partition("/")[0].partition(".")[0]
+        if root not in self._installed:
+            from .._disk.targets import top_names
+
+            folders = [name for name in _names(root) if name.endswith(".dist-info")]
+            tops = {name.partition("-")[0] for name in folders}
+            self._installed[root] = tops.union(*(top_names(root + name) for name in folders)) - {""}
+        return top in self._installed[root]
+
     def entry(self, kind: int, path: str, *, is_code: bool) -> Entry | None:
         """None if `path` may not be recorded."""
         folder, _, name = (path, "", "") if kind == FOLDER else path.rpartition("/")
         real = f"{self._real_folder(folder)}/{name}"
-        for root, is_open in self._roots:
-            if real.startswith(root) and name not in (".", "..") and len(real) < 4096:
-                return Entry(kind, root[:-1], real.rstrip("/")) if is_open or is_code else None
+        root, rule = next((one for one in self._roots if real.startswith(one[0])), ("", _CODE))
+        if not root or name in (".", "..") or len(real) >= 4096:
+            return None
+        counts = rule == _ALL or (is_code and rule != _INSTALLED)
+        if counts or (rule != _CODE and self._is_installed(root, real)):
+            return Entry(kind, root[:-1], real.rstrip("/"))
         return None
 
 
-def _names(folder: str) -> frozenset[str]:
-    return frozenset(probes.list_folder(folder, windows=False).names)
+def _names(folder: str) -> Set[str]:
+    return probes.list_folder(folder, windows=False).names

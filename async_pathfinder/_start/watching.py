@@ -1,4 +1,4 @@
-"""Sees which files and folders Python code opens, through an audit hook.
+"""Sees which files, folders and libraries Python code opens, through an audit hook.
 
 A hook cannot be removed. So there is only ever one, and between blocks it does nothing.
 """
@@ -14,42 +14,63 @@ from .._jobs import pool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from types import FrameType
     from typing import Any
+
+    from .replay import Replay
 
 _EVENTS = ("open", "os.listdir", "os.scandir", "import", "ctypes.dlopen")
 #: Empty while nobody watches.
 _wanted: set[str] = set()
-_watchers: list[Watcher] = []
+#: One item for each block that is open.
+_watchers: list[tuple[Watcher, Replay]] = []
 _hooked: list[bool] = []
 
 
 class Watcher:
-    def __init__(self, before_dlopen: Callable[[str], None]) -> None:
+    """All that the blocks of one name have opened in this process."""
+
+    def __init__(self) -> None:
         #: FILE or FOLDER by absolute path, in the order of first use.
         self.seen: dict[str, int] = {}
-        self.before_dlopen = before_dlopen
-        #: What the process held when the watch ended.
+        #: For each library that Python code opened, the package whose import or call led there.
+        self.loaded_for: dict[str, str] = {}
+        self.imported_before = frozenset(sys.modules)
+        self.working_folders: set[str] = set()
+        #: What the process held when the last block ended.
         self.modules: list[object] = []
         self.maps = b""
 
-    def start(self) -> None:
+    def start(self, replay: Replay) -> None:
         if not _hooked:
             _hooked.append(True)
             sys.addaudithook(_hook)
-        _watchers.append(self)
+        _watchers.append((self, replay))
         _wanted.update(_EVENTS)
 
-    def stop(self) -> None:
-        if self in _watchers:
-            _watchers.remove(self)
+    def stop(self, replay: Replay) -> bool:
+        """Whether that was the outermost block of its name. In a forked child, none is."""
+        if (self, replay) not in _watchers:
+            return False
+        _watchers.remove((self, replay))
         if not _watchers:
             _wanted.clear()
         self.modules = list(sys.modules.values())
-        try:  # noqa: SIM105 - contextlib is slow to import
+        try:
             self.maps = threads.own_file("maps")
         except OSError:  # Out of descriptors.
-            pass
+            return False
+        return all(watcher is not self for watcher, _ in _watchers)
+
+    def outermost_package(self) -> str:
+        """Of those on the stack that were not imported before the block."""
+        package = ""
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            top = str(frame.f_globals.get("__name__")).partition(".")[0]
+            is_new = top not in self.imported_before and top in sys.modules and top != "importlib"
+            package, frame = top if is_new else package, frame.f_back
+        return package[:200]
 
 
 def _hook(event: str, args: tuple[Any, ...], wanted: set[str] = _wanted) -> None:
@@ -62,12 +83,16 @@ def _hook(event: str, args: tuple[Any, ...], wanted: set[str] = _wanted) -> None
 
 def _note(event: str, args: tuple[Any, ...]) -> None:
     path = args[1] if event == "import" else args[0]
-    if path is None or isinstance(path, int) or threads.get_ident() in pool.idents:
+    # Any other object's __fspath__ is the application's code, which must not run twice.
+    is_path = isinstance(path, str | bytes) or type(path).__module__.startswith("pathlib")
+    if not is_path or threads.get_ident() in pool.idents:
         return
     path = os.fsdecode(path)
-    for watcher in _watchers[:]:
+    for watcher, replay in _watchers[:]:
+        replay.keep_pace()
         if event in ("import", "ctypes.dlopen"):
-            watcher.before_dlopen(path)
+            watcher.loaded_for.setdefault(path, watcher.outermost_package())
+            replay.before_dlopen(path)
         elif event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR):
             continue
         # What lies outside the roots is dropped later, so there is room for more than the limit.

@@ -20,18 +20,20 @@ if TYPE_CHECKING:
     from .._catalog import Component
     from .._disk.copies import Copy
     from .._disk.facts import Facts
+    from .._disk.order import SearchOrder
     from .._types import Cuda, Path, Targets
 
 
 class Handover:
     """A toolkit, the variables that the user has of their own, and those that we set on top."""
 
-    def __init__(self, home: variables.Home, own: dict[str, str]) -> None:
+    def __init__(self, home: variables.Home, own: dict[str, str], major: int | None) -> None:
         self.home = home
         self.own = own
+        self._major = major
 
     def changes(self) -> dict[str, str]:
-        return variables.ours(self.home, self.own)
+        return variables.ours(self.home, self.own, self._major)
 
 
 async def hand_over(
@@ -42,22 +44,24 @@ async def hand_over(
         raise ValueError(f"folder must be a path; got {folder!r}")
     place = os.path.abspath(os.path.expanduser(folder)) if folder else None
     rows = list(COMPONENTS.values())
-    session = Session(cuda, timeout, rows)
     require_support()
-    cleaning = Job(variables.without_trees, dict(os.environ), [place] if place else [])
-    own = await session.one(cleaning, "the environment")
+    before, session = dict(os.environ), Session(cuda, timeout, rows)
+    own = await session.one(Job(variables.own, before), "the environment")
+    # A major that an earlier call has set holds, until another is asked for.
+    if cuda is None and not names and before.get(variables.MAJOR) != own.get(variables.MAJOR):
+        session.argument = request.constraint(before[variables.MAJOR], variables.MAJOR)
     # Never from the cache: the tree must follow an upgrade.
     await session.use(View().assume(own))
     copies, notes = await _choose(session, names, rows)
     session.restart_clock()
     if session.resolver.env.platform.windows:
         session.deadline = float("inf")  # It may have to copy gigabytes.
-    making = Job(_make, session.view.facts, copies, place, session.resolver.env.cache_folder())
+    making = Job(_make, session.view.facts, session.resolver.order, copies, place)
     home = await session.one(making, "the toolkit of links")
     home.notes = notes
     for note in notes:
         messages.debug(f"{home.path}: {note}")
-    return Handover(home, own)
+    return Handover(home, own, await session.major() if names or session.argument else None)
 
 
 async def _choose(
@@ -84,7 +88,9 @@ async def _choose(
     return list(dict.fromkeys([*needed, *chosen.values()])), notes
 
 
-def _make(facts: Facts, copies: list[Copy], place: str | None, cache: str) -> variables.Home:
+def _make(
+    facts: Facts, order: SearchOrder, copies: list[Copy], place: str | None
+) -> variables.Home:
     chosen, windows = {copy.component: copy for copy in copies}, facts.platform.windows
     # A manifest's copies have only been held against their fingerprints, and lack their SONAMEs.
     for copy in copies:
@@ -94,7 +100,9 @@ def _make(facts: Facts, copies: list[Copy], place: str | None, cache: str) -> va
         libraries = (c for c in copies if c.component.kind == "library")
         front = [os.path.dirname(c.path) for c in libraries if c.component.package.role != DRIVER]
     else:
-        path = _write(layout.Layout(facts, copies).links, copies, place, cache)
+        path = _write(
+            layout.Layout(facts, order, copies).links, copies, place, order.env.cache_folder()
+        )
         front = [child(path, "bin" if windows else "lib")]
     # The system's loader does not know the driver's folder on some hosts.
     driver = chosen.get(LIBCUDA)

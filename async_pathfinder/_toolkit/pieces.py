@@ -29,6 +29,20 @@ def _release(copy: Copy | None) -> versions.Version:
     return copy.origin.cuda if copy else ()
 
 
+def _absent_pieces(chosen: dict[Component, Copy]) -> list[str]:
+    nvcc, absent = chosen[compiler.NVCC], [row for row in compiler.PIECES if row not in chosen]
+    if not absent:
+        return []
+    is_wheel = nvcc.source == "wheel" and _release(nvcc)
+    how = (
+        compiler.pins(absent, _release(nvcc))
+        if is_wheel
+        else "install the whole compiler (cuda-nvcc)"
+    )
+    names = " and ".join(compiler.PIECES[row] for row in absent)
+    return [f"its nvcc cannot compile without {names}: {how}"]
+
+
 async def match_compiler(resolver: Resolver, chosen: dict[Component, Copy]) -> list[str]:
     """Replace pieces in `chosen` until they are of one release. Gives the notes on that."""
     headers = chosen.get(compiler.HEADERS)
@@ -42,7 +56,7 @@ async def match_compiler(resolver: Resolver, chosen: dict[Component, Copy]) -> l
         {row: c.found() for row in compiler.PIECES if (c := chosen.get(row))}
     )
     if not mismatch:
-        return []
+        return _absent_pieces(chosen)
     rows = [row for row in (*compiler.PIECES, *_COMPANIONS) if row in chosen]
     trails = await together(map(resolver.every_copy, rows))
     usable = {t.component: [copy for copy, why in t.copies if not why] for t in trails}

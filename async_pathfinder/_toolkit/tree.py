@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 RECORD = ".async-pathfinder.json"
 #: Windows allows symbolic links only with privileges. There, files are hard links or copies.
 _HAS_LINKS = sys.platform != "win32"
+_LONGEST_TURN = 60.0
 
 
 def is_ours(folder: str) -> bool:
@@ -98,34 +99,58 @@ def in_cache(parent: str, links: dict[str, str], contents: str) -> str:
 
 def at(folder: str, links: dict[str, str]) -> str:
     """Make `folder` that tree. It must be absent, empty, or an earlier tree with nothing added."""
-    links = _spelled_out(links)
     os.makedirs(folder, exist_ok=True)
-    # In this order: a process that is at work here has written its record before its links.
+    with atomic.Turn(folder, _LONGEST_TURN):
+        inside = os.path.realpath(folder) + os.sep
+        _update(folder, _spelled_out({path: _beyond(inside, to) for path, to in links.items()}))
+    return folder
+
+
+def _beyond(inside: str, target: str) -> str:
+    """The search may have found the tree's own links, if /usr/local/cuda leads to it."""
+    if os.path.isabs(target) and (os.path.realpath(os.path.dirname(target)) + os.sep).startswith(
+        inside
+    ):
+        return os.path.realpath(target)
+    return target
+
+
+def _refusal(folder: str, path: str) -> ToolkitError:
+    return ToolkitError(
+        f"{folder} holds {path}, which is not one of our links. Nothing was changed.",
+        "Give a folder that is empty or does not exist.",
+    )
+
+
+def _update(folder: str, links: dict[str, str]) -> None:
     present = {path: _target_of(folder, path) for path in _files(folder)}
     try:
         with open(child(folder, RECORD), "rb") as file:
             made = {path: list(targets) for path, targets in json.load(file).items()}
-    except (FileNotFoundError, ValueError, AttributeError, TypeError):
+    except FileNotFoundError:
         made = {}
+    except (ValueError, AttributeError, TypeError):
+        raise _refusal(folder, RECORD) from None
     for path, target in present.items():
         if path not in made or (_HAS_LINKS and target not in made[path]):
-            raise ToolkitError(
-                f"{folder} holds {path}, which is not one of our links. Nothing was changed.",
-                "Give a folder that is empty or does not exist.",
-            )
+            raise _refusal(folder, path)
+    for path in links.keys() - present.keys():
+        if os.path.isdir(child(folder, path)) and not any(
+            p.startswith(f"{path}/") for p in present
+        ):
+            raise _refusal(folder, path)
+    # Until the end, the record lists both. So an update that is cut short can be done again.
     both = {path: [*made.get(path, ()), links.get(path, "")] for path in (*made, *links)}
     _write_record(folder, both)
     for path, target in present.items():
         if target != links.get(path) and not _is_same_file(child(folder, path), links.get(path)):
-            with suppress(FileNotFoundError):
-                os.unlink(child(folder, path))
-            # A folder that we had made of merged ones may have to become a link.
+            os.unlink(child(folder, path))
+            # A folder of ours, such as `nvvm`, may have to become a link.
             with suppress(OSError):
                 while path := os.path.dirname(path):
                     os.rmdir(child(folder, path))
     _add_absent(folder, links)
     _write_record(folder, {path: [target] for path, target in links.items()})
-    return folder
 
 
 def _target_of(folder: str, path: str) -> str:

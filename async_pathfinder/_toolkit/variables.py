@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from .._disk.environment import setting
@@ -13,9 +14,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 _HOMES = ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")
-_LISTS = ("PATH", "LD_LIBRARY_PATH", "CMAKE_PREFIX_PATH")
-#: Before a home's name: where the user's own value is kept, so that a later search sees it again.
-_KEPT = "ASYNC_PATHFINDER_OWN_"
+#: What we have changed, as JSON, so that a later call can start from the user's own values.
+_UNDO = "ASYNC_PATHFINDER_UNDO"
+MAJOR = "ASYNC_PATHFINDER_CUDA"
 _XLA = "--xla_gpu_cuda_data_dir="
 
 
@@ -30,7 +31,6 @@ class Home:
         self.has_libdevice = has_libdevice
         self.front = front
         self.back = back
-        self.is_tree = tree.is_ours(path)
         self.notes: list[str] = []
 
 
@@ -42,58 +42,62 @@ def _xla_flag(home: str) -> str:
     return _XLA + (f'"{home}"' if any(char.isspace() for char in home) else home)
 
 
-def without_trees(variables: dict[str, str], others: Iterable[str] = ()) -> dict[str, str]:
-    """`variables` as they were before any tree of ours was put into them.
-
-    A search that saw the tree would find our own links, and make another tree of those.
-    """
-    homes = (setting(variables.get(_spelled(name))) for name in _HOMES)
-    trees = {os.path.normpath(path) for path in (*homes, *others) if path and tree.is_ours(path)}
-    inside, result = tuple(path + os.sep for path in trees), dict(variables)
-
-    def is_ours(path: str) -> bool:
-        return (os.path.normpath(setting(path)) + os.sep).startswith(inside)
-
-    for name in map(_spelled, (*_HOMES, "CUDACXX")):
-        kept = result.pop(_KEPT + name, None)
-        if is_ours(result.get(name, "")):
-            del result[name]
-            result |= {name: kept} if kept else {}
-    for name in _LISTS:
-        if any(map(is_ours, entries := result.get(name, "").split(os.pathsep))):
-            result[name] = os.pathsep.join(entry for entry in entries if not is_ours(entry))
-    for flag in map(_xla_flag, trees):
-        if flag in result.get("XLA_FLAGS", ""):
-            result["XLA_FLAGS"] = result["XLA_FLAGS"].replace(flag, "").strip()
-    return {name: value for name, value in result.items() if value or not variables.get(name)}
+def _separator(name: str) -> str:
+    return " " if name == "XLA_FLAGS" else os.pathsep
 
 
-def ours(home: Home, own: dict[str, str]) -> dict[str, str]:
-    """The variables to set on top of the user's `own`."""
+def own(variables: dict[str, str]) -> dict[str, str]:
+    """`variables` without what we have put into them. Later changes of the user's stay."""
+    result = dict(variables)
+    try:
+        undo = json.loads(result.pop(_UNDO, "null")) or {"set": {}, "added": {}}
+        for name, (theirs, value) in undo["set"].items():
+            if result.get(name) == value:
+                result[name] = str(theirs)
+        for name, entries in undo["added"].items():
+            gap = _separator(name)
+            text = gap + result.get(name, "") + gap
+            for entry in entries:
+                text = text.replace(gap + entry + gap, gap, 1)
+            result[name] = text[1:-1]
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise ValueError(f"{_UNDO} is not as we have set it. Unset it") from None
+    # A search that saw one of our trees would make another tree of its links.
+    for name in map(_spelled, _HOMES):
+        if (path := setting(result.get(name))) and tree.is_ours(path):
+            result[name] = ""
+    return {name: value for name, value in result.items() if value or variables.get(name) == ""}
+
+
+def ours(home: Home, theirs: dict[str, str], major: int | None) -> dict[str, str]:
+    """The variables to set on top of `theirs`. `major` is one that the caller has asked for."""
     if os.pathsep in home.path:
         raise ToolkitError(
             f"{home.path} cannot go on a search path, since its name holds {os.pathsep!r}.",
             "Set ASYNC_PATHFINDER_CACHE_DIR to another folder.",
         )
     values = dict.fromkeys(map(_spelled, _HOMES), home.path)
-    if home.is_tree:
-        values |= {_KEPT + name: own[name] for name in values if own.get(name)}
+    if home.nvcc and not theirs.get("CUDACXX"):
+        values["CUDACXX"] = home.nvcc
+    if major:
+        values[MAJOR] = str(major)
+    changed = {name: [theirs.get(name, ""), value] for name, value in values.items()}
+    added: dict[str, list[str]] = {}
 
     def extend(name: str, front: list[str], back: Iterable[str] = ()) -> None:
-        theirs = own[name].split(os.pathsep) if own.get(name) else []
-        entries = [*front, *(entry for entry in theirs if entry not in front)]
-        values[name] = os.pathsep.join([*entries, *(one for one in back if one not in entries)])
+        entries = theirs[name].split(_separator(name)) if theirs.get(name) else []
+        rest = [entry for entry in entries if entry not in front]
+        whole = [*front, *rest, *(one for one in back if one not in entries)]
+        values[name] = _separator(name).join(whole)
+        added[name] = [entry for entry in whole if entry not in entries]
 
     tools = os.path.join(home.path, "bin")
     if os.name == "nt":
         extend("PATH", list(dict.fromkeys([tools, *home.front])), home.back)
     else:
-        extend("PATH", [tools], () if own.get("PATH") else os.defpath.split(os.pathsep))
+        extend("PATH", [tools], () if theirs.get("PATH") else os.defpath.split(os.pathsep))
         extend("LD_LIBRARY_PATH", home.front, home.back)
     extend("CMAKE_PREFIX_PATH", [home.path])
-    if home.nvcc:
-        values["CUDACXX"] = own.get("CUDACXX") or home.nvcc
-    if home.has_libdevice:
-        flags = own.get("XLA_FLAGS", "").strip()
-        values["XLA_FLAGS"] = flags if _XLA in flags else f"{flags} {_xla_flag(home.path)}".strip()
-    return values
+    if home.has_libdevice and _XLA not in theirs.get("XLA_FLAGS", ""):
+        extend("XLA_FLAGS", [], [_xla_flag(home.path)])
+    return values | {_UNDO: json.dumps({"set": changed, "added": added})}
