@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import os
 import sys
-from itertools import count
 
 from . import _request as request
 from . import _threads as threads
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 #: Orders the starts of calls and the births of Views.
-tick = count(1).__next__
+tick = iter(range(1, sys.maxsize)).__next__
 
 
 class View:

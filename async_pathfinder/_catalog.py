@@ -17,6 +17,8 @@ PRODUCT = "product"
 #: One build serves every major.
 PORTABLE = "portable"
 DRIVER = "driver"
+#: Since this CUDA, the toolkit's wheels share one folder and have no `-cuNN` in their names.
+FIRST_SHARED_MAJOR = 13
 
 
 class Package:
@@ -40,6 +42,14 @@ class Package:
         self.homes = tuple(homes.split())
         self.conda = tuple(conda.split())
         self.variables = tuple(variables.split())
+
+    def wheel(self, major: int) -> str:
+        """The name to give to pip."""
+        is_old = major < FIRST_SHARED_MAJOR
+        name = self.wheels[-1 if self.in_toolkit and is_old else 0]
+        if self.has_major and (is_old or not self.in_toolkit):
+            return f"{name}-cu{major}".replace(f"-libs-cu{major}", f"-cu{major}-libs")
+        return name
 
 
 class Component:

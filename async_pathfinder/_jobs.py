@@ -26,6 +26,7 @@ from . import _threads as threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from _thread import LockType
     from collections.abc import Callable, Generator, Iterable
     from typing import Any, TypeVar
     from typing import Generic as Generic
@@ -57,7 +58,17 @@ class Silence(Exception):  # noqa: N818 - callers turn it into a result or an er
 class Job(Generic[T]):
     """One blocking call. Once `done`, it has a `value` or an `error`."""
 
-    __slots__ = ("_latch", "args", "awaited", "done", "error", "function", "key", "ticket", "value")
+    __slots__ = (
+        "_sleepers",
+        "args",
+        "awaited",
+        "done",
+        "error",
+        "function",
+        "key",
+        "ticket",
+        "value",
+    )
     value: T
 
     def __init__(self, function: Callable[..., T], *args: object, key: object = None) -> None:
@@ -68,7 +79,8 @@ class Job(Generic[T]):
         self.error: Exception | None = None
         #: Whoever takes the one item runs the job.
         self.ticket = [True]
-        self._latch = threads.held_lock()
+        #: A held lock for each other job that waits for this one.
+        self._sleepers: list[LockType] = []
 
     @property
     def place(self) -> str:
@@ -94,7 +106,8 @@ class Job(Generic[T]):
             self.done = True
             pool.finished += 1
             pool.running.pop(self, None)
-            self._latch.release()
+            for sleeper in self._sleepers:
+                sleeper.release()
 
     def _recover(self, error: OSError) -> None:
         for _ in range(_SHORTAGE_TRIES):
@@ -116,8 +129,9 @@ class Job(Generic[T]):
         if not self.done:
             self.run()
         if not self.done:
-            with self._latch:
-                pass
+            self._sleepers.append(signal := threads.held_lock())
+            if not self.done:
+                signal.acquire()
         if self.error:
             raise self.error
         return self.value
@@ -168,8 +182,9 @@ class Pool:
 
     def start_first(self, jobs: list[Job[Any]]) -> None:
         """Like `start`, but ahead of the others that nobody waits for."""
-        self._ahead[:0] = jobs
-        self._staff()
+        if jobs:
+            self._ahead[:0] = jobs
+            self._staff()
 
     def hurry(self, job: Job[T]) -> Job[T]:
         """Run `job`, which somebody waits for, ahead of the others."""
@@ -185,9 +200,10 @@ class Pool:
             unwanted = set(jobs)
             self._ahead = [job for job in self._ahead if job not in unwanted]
 
-    def widen(self) -> None:
-        """The disk is slow: let queued jobs have threads of their own."""
-        self._slow_until = monotonic() + _SLOW_MEMORY
+    def widen(self, *, is_slow: bool = True) -> None:
+        """Add a thread. If the disk `is_slow`, let every queued job have one of its own."""
+        if is_slow:
+            self._slow_until = monotonic() + _SLOW_MEMORY
         if self._awaited or self._ahead:
             self._spawn()
         if not self._workers or sys.is_finalizing():
@@ -292,8 +308,7 @@ def each(function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
     if len(items) == 1:
         return [function(items[0])]
     jobs = [Job(function, item) for item in items]
-    for job in jobs[1:]:
-        pool.start(job)
+    pool.start_first(jobs[1:])
     return [job.result() for job in jobs]
 
 

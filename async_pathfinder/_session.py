@@ -92,11 +92,15 @@ class Session:
         (choice,) = await self.gather([self.resolver.choice()])
         return None if isinstance(choice, Silence) else choice.major
 
-    async def look_everywhere(self, rows: Iterable[Component]) -> None:
+    async def look_everywhere(self, rows: list[Component]) -> None:
         """Probe all tiers now. Otherwise each is probed when the search comes to it."""
         await self.resolver.reach([tier for row in rows for tier in self.resolver.tiers(row)])
         # Nearly all rows would wait for the major. Settled first, it spares each of them a wait.
-        await briefly(_HEAD_START, self.resolver.choice())
+        await briefly(_HEAD_START, self._head_start(rows))
+
+    async def _head_start(self, rows: list[Component]) -> None:
+        await self.resolver.check_wheels(rows)
+        await self.resolver.choice()
 
     async def resolve(
         self, rows: list[Component], architecture: str | None = None, *, required: bool = False

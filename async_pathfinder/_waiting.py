@@ -111,7 +111,8 @@ class Pacer:
         self._ticks += 1
         self._stalled = self._stalled + 1 if progress <= _FEW_JOBS else 0
         if self._stalled >= (_STALLED_TICKS if is_computing else 1):
-            pool.widen()
+            # More threads do not help a job that computes, but the jobs behind it need one.
+            pool.widen(is_slow=not is_computing)
         else:
             pool.reinforce()
         if self._idle >= _IDLE_TICKS:

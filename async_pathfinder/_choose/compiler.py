@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from .. import _versions as versions
 from .._catalog import COMPONENTS
-from .remedies import quoted, wheel_name
+from .conflicts import release as release
+from .remedies import quoted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,14 +20,8 @@ NVVM = COMPONENTS["bitcode", "device"]
 PIECES = {NVCC: "nvcc", PTXAS: "ptxas", CRT: "crt", NVVM: "NVVM", HEADERS: "the runtime's headers"}
 
 
-def release(found: Found | None) -> versions.Version:
-    """(major, minor), or () where the minor is not known."""
-    numbers = versions.parse(found.cuda if found else None)
-    return numbers if len(numbers) == 2 else ()
-
-
 def pins(rows: Iterable[Component], wanted: versions.Version) -> str:
-    names = dict.fromkeys(wheel_name(row.package, wanted[0]) for row in rows)
+    names = dict.fromkeys(row.package.wheel(wanted[0]) for row in rows)
     return "pip install " + " ".join(quoted(f"{n}=={versions.dotted(wanted)}.*") for n in names)
 
 

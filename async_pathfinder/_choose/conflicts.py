@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from .. import _versions as versions
-from .._catalog import library
-from .compiler import HEADERS, pins, release
-from .remedies import wheel_name
+from .._catalog import RUNTIME, library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,6 +29,12 @@ def _side(found: Found) -> str:
     return f"{found.name} {found.version or found.cuda} ({found.path})"
 
 
+def release(found: Found | None) -> versions.Version:
+    """(major, minor), or () where the minor is not known."""
+    numbers = versions.parse(found.cuda if found else None)
+    return numbers if len(numbers) == 2 else ()
+
+
 def old_driver(driver: Found | None, major: int | None) -> str | None:
     if driver and major and not versions.driver_can_run(driver.version, major):
         return versions.driver_too_old(f"{driver.version}, {driver.path}", major)
@@ -44,7 +48,7 @@ def conflicts(report: Report) -> Iterator[str]:
         yield (
             f"{_side(nvrtc)} does not match the CUDA {headers.cuda} headers ({headers.path}): "
             f"kernels may fail to compile. Install the headers of CUDA {nvrtc.cuda}: "
-            f"{pins([HEADERS], ours)}"
+            f'pip install "{RUNTIME.wheel(ours[0])}=={nvrtc.cuda}.*"'
         )
     linker = report.get("nvJitLink")
     for user in (report.get("cusparse"), report.get("cudadevrt", "static")):
@@ -57,7 +61,7 @@ def conflicts(report: Report) -> Iterator[str]:
             )
             needs = min(max(needs, own[:2]), shipped)
         if linker and user and has and has < needs:
-            wheel = wheel_name(library("nvJitLink").package, needs[0])
+            wheel = library("nvJitLink").package.wheel(needs[0])
             yield (
                 f"{_side(linker)} is older than {_side(user)}, which needs CUDA "
                 f"{versions.dotted(needs)}: expect an undefined symbol or a link error. "

@@ -10,7 +10,6 @@ from .. import _versions as versions
 from .._errors import NotFoundError, printable
 from .._flaws import NOT_EXECUTABLE, OTHER_ARCHITECTURE, OTHER_CUDA, is_kind
 from .._model import Verdict
-from .remedies import remedy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -89,6 +88,8 @@ def reason(resolver: Resolver, trail: Trail) -> str:
     if not trail.tiers:
         return f"not made for {resolver.env.platform.name}"
     if trail.is_gone:
+        from .remedies import remedy
+
         return remedy(resolver, [trail], resolver.major_so_far)
     if near := _near_misses(trail):
         asked = f"no usable {trail.component.file}: " if trail.component.file else ""
@@ -99,6 +100,8 @@ def reason(resolver: Resolver, trail: Trail) -> str:
 
 
 def not_found(resolver: Resolver, trail: Trail, major: int | None) -> NotFoundError:
+    from .remedies import remedy
+
     component = trail.component
     what = f"the {component.kind} {component.label}"
     what += f" for sm_{trail.architecture}" if trail.architecture else ""

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from .. import _filenames as filenames
 from .. import _versions as versions
-from .._catalog import CORE, DRIVER, PRODUCT, UNLISTED
-from .._disk.packages import FIRST_SHARED_MAJOR
+from .._catalog import CORE, DRIVER, FIRST_SHARED_MAJOR, PRODUCT, UNLISTED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from .._catalog import Component, Package
+    from .._catalog import Component
     from .._disk.packages import Dist
     from .resolver import Resolver, Trail
 
@@ -20,14 +19,6 @@ def quoted(word: str) -> str:
     """A requirement as one word in any shell. Names on disk may hold anything."""
     word = "".join(char for char in word if char.isalnum() or char in "-_.+*=<>!~,")
     return word if word.replace("-", "").isalnum() else f'"{word}"'
-
-
-def wheel_name(package: Package, major: int) -> str:
-    is_old = major < FIRST_SHARED_MAJOR
-    name = package.wheels[-1 if package.in_toolkit and is_old else 0]
-    if package.has_major and (is_old or not package.in_toolkit):
-        return f"{name}-cu{major}".replace(f"-libs-cu{major}", f"-cu{major}-libs")
-    return name
 
 
 def reinstall(dists: Iterable[Dist]) -> str:
@@ -55,7 +46,7 @@ def _requirement(resolver: Resolver, row: Component, major: int) -> str | None:
         or (package.arm_only and not platform.name.endswith("aarch64"))
     ):
         return None
-    name = wheel_name(package, major)
+    name = package.wheel(major)
     abi = (filenames.split_library(row.file, platform.windows) or ("", ()))[1]
     if package.role == PRODUCT and abi and abi[0] in (row.majors_by_abi or ()):
         return f"{name}=={abi[0]}.*"

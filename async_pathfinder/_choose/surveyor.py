@@ -6,6 +6,7 @@ from .. import _request as request
 from .._catalog import DRIVER
 from .._disk import copies, roots
 from .._disk.order import Tier
+from .._jobs import pool
 from .._waiting import Survey
 
 TYPE_CHECKING = False
@@ -75,6 +76,14 @@ class Surveyor:
 
             return self.facts.study(pins.check, candidate[0], candidate[1], candidate[3])
         return self.facts.study(copies.check, *candidate)
+
+    async def check_wheels(self, rows: list[Component]) -> None:
+        """Begin to check the wheels' copies of `rows`, which nearly always win."""
+        for job in self.started.get(self.order.wheels, ()):
+            index = (await job).index
+            for row in rows:
+                if row in index:
+                    pool.hurry(self.check(index[row][0]))
 
     def admits(self, copy: Copy) -> bool:
         """Whether the caller's `cuda=` allows it."""

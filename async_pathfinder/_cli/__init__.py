@@ -15,7 +15,7 @@ from . import output
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import NoReturn
+    from typing import Any, NoReturn
 
 _SUMMARIES = {
     "list": "show every component that is found (the default)",
@@ -33,6 +33,12 @@ _SHELLS = ("sh", "bash", "zsh", "fish", "pwsh", "powershell")
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # Asking for the terminal's width would import shutil, which takes a fifth of a search.
+        super().__init__(
+            formatter_class=lambda prog: argparse.HelpFormatter(prog, width=80), **options
+        )
+
     def error(self, message: str) -> NoReturn:
         super().error(printable(message))
 

@@ -35,19 +35,20 @@ def known_row(name: str, windows: bool) -> Component | None:
 class Binary:
     """`linked` is what its dynamic section names, and `held` the names for a later dlopen.
 
-    Unless it `is_own` to the package, but only linked by it, just the first is read.
+    Those are read from `limit` bytes of constants at most, unless it is known to link CUDA.
     """
 
-    def __init__(self, facts: Facts, path: str, is_own: bool = True) -> None:
+    def __init__(self, facts: Facts, path: str, limit: int = MAX_CONSTANT_BYTES) -> None:
         platform = facts.platform
         file = self.file = facts.get(probes.check_library, path, platform, True)
         self.linked = [row for name in file.needed if (row := known_row(name, platform.windows))]
         self.held: list[Component] = []
         #: Whether it is itself one of NVIDIA's libraries, under its usual name.
         self.row = known_row(file.soname, platform.windows) if file.linkage else None
-        if file.linkage and not self.row and is_own:
-            is_equipped = self.linked and (file.search_path or platform.windows)
-            limit = _MANY_CONSTANTS if is_equipped else MAX_CONSTANT_BYTES
+        if file.linkage and not self.row and limit:
+            if self.linked:
+                is_equipped = file.search_path or platform.windows
+                limit = _MANY_CONSTANTS if is_equipped else MAX_CONSTANT_BYTES
             rows = (known_row(name, platform.windows) for name in held_names(path, platform, limit))
             self.held = [row for row in rows if row and row not in self.linked]
 

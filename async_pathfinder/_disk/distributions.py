@@ -10,11 +10,11 @@ import os
 import re
 import sys
 
-from .._catalog import COMPONENTS, Package
+from .._catalog import COMPONENTS, FIRST_SHARED_MAJOR, Package
 from .._jobs import each
 from .._platforms import host_name
 from .layouts import child
-from .packages import FIRST_SHARED_MAJOR, TOOLKIT_WHEELS, Dist, normal_name, split_major
+from .packages import TOOLKIT_WHEELS, Dist, normal_name, split_major
 from .probes import read_start
 
 TYPE_CHECKING = False

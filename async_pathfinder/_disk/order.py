@@ -58,11 +58,15 @@ class SearchOrder:
             Tier("well-known places", self._well_known(around)),
         ]
         self._for_driver = [Tier("the driver's folders", self.loader + self._driver_folders())]
-        self._by_variables = {
-            names: [tier for tier in (*first, self._variables(*names), *last) if tier.roots]
-            for names in _VARIABLES
-        }
-        self._by_variables[UNLISTED.variables] += self._for_driver
+        usual = [tier for tier in (*first, *last) if tier.roots]
+        self._by_variables = dict.fromkeys(_VARIABLES, usual)
+        for names in _VARIABLES:
+            if not env.variables.keys().isdisjoint(names):
+                tiers = *first, self._variables(*names), *last
+                self._by_variables[names] = [tier for tier in tiers if tier.roots]
+        self._by_variables[UNLISTED.variables] = (
+            self._by_variables[UNLISTED.variables] + self._for_driver
+        )
 
     def tiers(self, component: Component) -> list[Tier]:
         """Where `component` is looked for, after its override and the process itself."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from .. import _versions as versions
-from .._catalog import COMPONENTS, CORE, RUNTIME
+from .._catalog import COMPONENTS, CORE, FIRST_SHARED_MAJOR, RUNTIME
 from .._filenames import identify_library
 from .._jobs import each
 from .layouts import child
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from .facts import Facts
 
 MAX_RECORD_BYTES = 32 << 20
-#: Since this CUDA, the toolkit's wheels share one folder and have no `-cuNN` in their names.
-FIRST_SHARED_MAJOR = 13
 TOOLKIT_WHEELS = frozenset(
     name for row in COMPONENTS.values() if row.package.in_toolkit for name in row.package.wheels
 )

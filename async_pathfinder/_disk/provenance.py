@@ -6,11 +6,11 @@ import os
 
 from .. import _filenames as filenames
 from .. import _versions as versions
-from .._catalog import COMPONENTS, CORE, CUDART, DRIVER, RUNTIME, UNLISTED
+from .._catalog import COMPONENTS, CORE, CUDART, DRIVER, FIRST_SHARED_MAJOR, RUNTIME, UNLISTED
 from .._versions import ANY_MAJOR, narrow, only
 from . import probes
 from .layouts import child, contents, prefix_around, wheel_site
-from .packages import FIRST_SHARED_MAJOR, Dist, conda_packages, recorded, runtime_version, wheels
+from .packages import Dist, conda_packages, recorded, runtime_version, wheels
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -102,11 +102,24 @@ def _from_wheel(
     bare = None
     for path in _spellings(facts, source, file):
         if place := facts.get(wheel_site, path.rpartition(os.sep)[0]):
-            unowned, owned = facts.derive(_wheel_origins, package, *place, majors)
-            if dist := _owner(facts, list(owned), place[0], path, file.size):
-                return owned[dist]
-            if source == "wheel" or place[1]:
-                bare = bare or unowned
+            site, folder_major = place
+            hint = _MAJORS_WITH_OWN_HOMES if package.in_toolkit else ANY_MAJOR
+            possible = narrow(majors, only(folder_major) if folder_major else hint)
+            installed = facts.derive(wheels, site)
+            dists = [
+                dist
+                for name in package.wheels
+                for dist in installed.get(name, ())
+                if (
+                    dist.major in possible if dist.major else folder_major or not package.in_toolkit
+                )
+            ]
+            if dist := _owner(facts, dists, site, path, file.size):
+                its = only(dist.major) if dist.major else possible
+                cuda = facts.derive(runtime_version, site, its)
+                return Origin(its, cuda, dist.version, f"the {dist.name} wheel")
+            if not bare and (source == "wheel" or folder_major):
+                bare = Origin(possible, facts.derive(runtime_version, site, possible))
     return bare
 
 
@@ -118,22 +131,6 @@ def _spellings(facts: Facts, source: Source, file: probes.File) -> Iterator[str]
     elif source == "wheel":
         folder, name = os.path.split(file.path)
         yield child(facts.get(probes.real_path, folder), name)
-
-
-def _wheel_origins(
-    facts: Facts, package: Package, site: str, folder_major: int | None, majors: range
-) -> tuple[Origin, dict[Dist, Origin]]:
-    """A file's origin if no wheel owns it, and for each wheel that might."""
-    hint = _MAJORS_WITH_OWN_HOMES if package.in_toolkit else ANY_MAJOR
-    possible = narrow(majors, only(folder_major) if folder_major else hint)
-    installed, owned = facts.derive(wheels, site), {}
-    for name in package.wheels:
-        for dist in installed.get(name, ()):
-            if dist.major in possible if dist.major else folder_major or not package.in_toolkit:
-                its = only(dist.major) if dist.major else possible
-                cuda = facts.derive(runtime_version, site, its)
-                owned[dist] = Origin(its, cuda, dist.version, f"the {dist.name} wheel")
-    return Origin(possible, facts.derive(runtime_version, site, possible)), owned
 
 
 def _owner(facts: Facts, dists: list[Dist], site: str, path: str, size: int) -> Dist | None:

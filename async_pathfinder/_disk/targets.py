@@ -14,7 +14,7 @@ from .._errors import UnknownNameError
 from .._flaws import CUT_SHORT, is_kind
 from .._jobs import each
 from . import distributions, probes
-from .binaries import Binary, known_row
+from .binaries import MAX_CONSTANT_BYTES, Binary, known_row
 from .layouts import child
 from .packages import normal_name, record_entries, record_text
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 #: The limits for a package that has no list of its files.
 MAX_FOLDERS, MAX_DEPTH = 5000, 8
+#: In a sweep of all packages, a binary with more constants is judged by what it links alone.
+_SWEEP_BYTES = 8 << 20
 _BINARY = re.compile(r"(?i)\.(so(\.\d+)*|dll|pyd)$")
 _ABOUT_CUDA = re.compile(r"cuda|gpu|cu1\d")
 
@@ -44,10 +46,11 @@ class Target:
         dists: list[Dist],
         paths: Iterable[str],
         lent: Iterable[str] = (),
+        limit: int = MAX_CONSTANT_BYTES,
     ) -> None:
         self.name = name
         self.dists = dists
-        read = each(lambda path: facts.derive(Binary, path), dict.fromkeys(paths))
+        read = each(lambda path: facts.derive(Binary, path, limit), dict.fromkeys(paths))
         self.binaries = [binary for binary in read if binary.file.linkage]
         self.damaged = [binary.file for binary in read if is_kind(binary.file.flaw, CUT_SHORT)]
         self._add_linked(facts, {os.path.basename(path): path for path in lent})
@@ -72,7 +75,7 @@ class Target:
                 homes = (os.path.normpath(f) for f in folders if name in facts.listing(f).names)
                 if path := next((child(home, name) for home in homes), lent.get(name)):
                     known.add(name)
-                    linked = facts.derive(Binary, path, False)
+                    linked = facts.derive(Binary, path, 0)
                     self.binaries += (
                         [linked]
                         if linked.file.linkage and f"{os.sep}nvidia{os.sep}" not in path
@@ -211,7 +214,7 @@ def _owners(facts: Facts, sites: tuple[str, ...], site: str, module: str) -> lis
 def _of_path(facts: Facts, path: str, name: str) -> Target:
     if not facts.listing(path).flaw:
         return Target(facts, name, [], binaries_below(facts, path))
-    if flaw := facts.derive(Binary, path).file.flaw:
+    if flaw := facts.derive(Binary, path, MAX_CONSTANT_BYTES).file.flaw:
         raise UnknownNameError(
             f"cannot read the target {path}: it is {flaw}.",
             "Give the path of a shared library or a program, or the name of an installed package.",
@@ -254,7 +257,9 @@ def everything(facts: Facts, sites: tuple[str, ...], working_folder: str) -> lis
     """Each installed package by itself, and each module on sys.path that none has put there."""
     dists = list(facts.derive(distributions.installed, sites).values())
     users = [dist for dist in dists if not distributions.is_part_of_cuda(dist)]
-    found = each(lambda dist: _of_dists(facts, sites, dist.name, [dist]), users)
+    found = each(
+        lambda d: Target(facts, d.name, [d], _files(facts, sites, d), (), _SWEEP_BYTES), users
+    )
     owned = {"nvidia", "__pycache__"}.union(*each(lambda d: facts.get(top_names, d.path), dists))
     owned.update(dist.name.replace("-", "_") for dist in dists)
     # These two may be anything, such as a home folder or /usr/bin.
@@ -263,7 +268,14 @@ def everything(facts: Facts, sites: tuple[str, ...], working_folder: str) -> lis
     for site in (site for site in sites if site not in skipped):
         names = (n for n in facts.listing(site).names if "." not in n or _BINARY.search(n))
         for name in sorted({name.partition(".")[0] for name in names} - owned):
-            if name.isidentifier():
+            # A folder with no code at its top is somebody's data.
+            inside = facts.listing(child(site, name)).names if name.isidentifier() else ["data"]
+            if (
+                not inside
+                or "__init__.py" in inside
+                or any(map(_BINARY.search, inside))
+                or "lib" in inside
+            ):
                 found.append(Target(facts, name, [], _module_files(facts, (site,), name)[1]))
     return found
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 
 from .. import _versions as versions
-from .._choose.compiler import release
-from .._choose.conflicts import old_driver
+from .._choose.conflicts import old_driver, release
 from .._errors import NotFoundError, PathfinderError
 from .._load import gpu
 from .findings import Findings, named

@@ -7,7 +7,7 @@ from .._flaws import Flaw
 from .._formats import page_profiles
 from .._formats.elf import Elf
 from .._record import Record
-from . import guessing, profiles, reading
+from . import profiles, reading
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ def fetch(facts: Facts, path: str, size: int, store: str | None, largest: str) -
 def read_library(facts: Facts, file: OpenFile, runs: bytes, largest: str) -> None:
     """Those `runs` of its pages, or without any a guess."""
     if not runs:
+        from . import guessing
+
         elf = Elf(file.contents(), facts.platform.machine, or_program=True)
         guessing.read(file, elf, lambda: facts.get(guessing.bytes_per_round_trip, largest))
     elif reading.is_cold(file, extents := page_profiles.unpack_runs(runs, file.status.st_size)):

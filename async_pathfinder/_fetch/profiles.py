@@ -15,7 +15,6 @@ from .._formats import page_profiles
 from .._jobs import Job, pool
 from .._run import run
 from .._waiting import briefly, together
-from . import pagemap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -87,6 +86,8 @@ def save(path: str, study: Study) -> Job[Outcome] | None:
 
 def learn_libraries(path: str, lessons: list[Lesson]) -> None:
     def study() -> tuple[dict[bytes, bytes], Outcome]:
+        from . import pagemap
+
         learned = {
             key: runs
             for key, segments, base in lessons

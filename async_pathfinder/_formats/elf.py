@@ -65,7 +65,7 @@ class Elf:
             raise malformed("it has no dynamic section")
         offset, size = dynamic[0]
         entries = self._data.at(offset, min(size // 16, MAX_DYNAMIC_ENTRIES) * 16)
-        words = unpack_from(f"<{len(entries) // 8}Q", entries)
+        words = memoryview(entries).cast("Q").tolist()
         if _DT_NULL not in (kinds := words[::2]):
             raise malformed("its dynamic section does not end")
         kinds = kinds[: kinds.index(_DT_NULL)]
@@ -119,7 +119,7 @@ class Elf:
 
     def constants(self) -> list[tuple[int, int]]:
         """(file offset, size) of the sections that hold string constants."""
-        return [(at, size) for name, at, size in self.sections() if name.endswith(b"rodata")]
+        return [(at, size) for name, at, size in self.sections() if name == b".rodata"]
 
     def touched_at_load(self) -> list[int]:
         """Offsets that loading touches: a sample of the relocations, and the constructors."""

@@ -8,7 +8,6 @@ from time import monotonic
 from .. import _catalog as catalog
 from .. import _filenames as filenames
 from .._choose import messages
-from .._choose.remedies import remedy
 from .._disk import copies, probes, process
 from .._disk.layouts import child
 from .._errors import LoadError, PathfinderError
@@ -226,6 +225,7 @@ class Planner:
         return None
 
     async def _remedy(self, name: str, majors: Sequence[int]) -> str:
+        from .._choose.remedies import remedy
         from .._file_rows import row_for
 
         row = row_for(name)

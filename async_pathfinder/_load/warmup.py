@@ -7,7 +7,6 @@ from .._catalog import LIBCUDA
 from .._errors import DriverError, NotFoundError, PathfinderError
 from .._model import Failed, Loaded, LoadReport, Missing
 from .._session import Session, unsupported
-from .everything import Everything
 from .libraries import Loading
 
 TYPE_CHECKING = False
@@ -40,6 +39,8 @@ async def load_all(
         return await report(loading, init_driver, strict=True)
     if reason := unsupported():
         return LoadReport((), (), tuple(Missing(row.name, row.kind, reason) for row in rows))
+    from .everything import Everything
+
     return await report(Everything(session, rows, required=False, progress=progress), init_driver)
 
 

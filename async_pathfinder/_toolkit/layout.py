@@ -54,6 +54,10 @@ def _is_shared(facts: Facts, prefix: str) -> bool:
     return any(n.startswith("lib") and ".so" in n and not n.startswith(_NVIDIAS) for n in names)
 
 
+def _sorted_names(facts: Facts, folder: str) -> list[str]:
+    return sorted(facts.listing(folder).names - {"__pycache__", "__init__.py"})
+
+
 class Layout:
     """`links` has the target for each path in the tree. The first to claim a path keeps it."""
 
@@ -64,6 +68,8 @@ class Layout:
         self._shared = "bin" if self._windows else "lib"
         self._static = f"lib/{facts.platform.arch_folders[0]}" if self._windows else "lib"
         self.links: dict[str, str] = {}
+        #: The folders of which everything is in the tree.
+        self._emptied: set[str] = set()
         chosen = {copy.component: copy for copy in reversed(copies)}
         ours = [c for c in copies if c.component.package.role != DRIVER or c.source == "override"]
         # The compiler's pieces come first, so that nothing of another release takes their place.
@@ -79,7 +85,7 @@ class Layout:
             self._finish_for_the_linker(chosen)
 
     def _names(self, folder: str) -> list[str]:
-        return sorted(self._facts.listing(folder).names - {"__pycache__", "__init__.py"})
+        return self._facts.derive(_sorted_names, folder)
 
     def _add(self, path: str, target: str) -> None:
         self.links.setdefault(path, target)
@@ -150,10 +156,11 @@ class Layout:
         kin = _KIN.get(("library", row.name), "").replace("*", "").split()
         starts = f"{stem}_", f"{stem}-", *kin
         is_wheel = wheel_site(folder) and "include" not in self._names(folder)
-        for name in self._names(folder):
+        for name in () if folder in self._emptied else self._names(folder):
             is_other = not filenames.identify_library(name, self._windows) and "." in name
             if is_other and (is_wheel or name.startswith(starts)) and not name.endswith(".exe"):
                 self._add(f"{self._shared}/{name}", child(folder, name))
+        self._emptied.update([folder] if is_wheel else [])
         if self._windows:
             imports = child(prefix_around(folder), self._static)
             self._add_all(self._static, imports, "*" if is_wheel else f"{stem}* cuda.lib")

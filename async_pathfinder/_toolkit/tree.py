@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from binascii import crc32
 from contextlib import suppress
 
 from .._disk import atomic
@@ -75,10 +76,9 @@ def _write_record(folder: str, links: dict[str, list[str]]) -> None:
 
 def in_cache(parent: str, links: dict[str, str], contents: str) -> str:
     """The tree below `parent` that is named for its `links` and `contents`. It appears whole."""
-    from hashlib import blake2b
-
-    key = blake2b(json.dumps([sorted(links.items()), contents]).encode(), digest_size=8)
-    folder, links = child(parent, key.hexdigest()), _spelled_out(links)
+    # Importing hashlib would take a tenth of the time of `run`, and nobody forges these.
+    text = repr([sorted(links.items()), contents]).encode()
+    folder, links = child(parent, f"{crc32(text):08x}{crc32(text[::-1]):08x}"), _spelled_out(links)
     if not os.path.isdir(folder):
         import shutil
 
