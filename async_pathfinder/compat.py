@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import warnings
-from dataclasses import dataclass
 
 from . import __version__ as __version__
 from ._cache import cache
@@ -13,6 +12,7 @@ from ._errors import LoadError, NotFoundError
 from ._find import finding
 from ._load import warmup
 from ._platforms import host_name
+from ._record import Record
 from ._request import DEFAULT_TIMEOUT
 from ._run import run
 
@@ -56,22 +56,37 @@ class UnsupportedArchError(RuntimeError):
         self.platform_tag = platform_tag
 
 
-@dataclass
-class LoadedDL:
+class _DataclassFields:
+    """What `dataclasses` knows a class by, made on demand. Its import outlasts a search."""
+
+    def __get__(self, _: object, owner: type[Record]) -> object:
+        from dataclasses import make_dataclass
+
+        return vars(make_dataclass(owner.__name__, owner._fields))["__dataclass_fields__"]
+
+
+class _Result(Record):
+    __dataclass_fields__ = _DataclassFields()
+
+
+class _MutableResult(_Result):
+    def __setattr__(self, name: str, value: object) -> None:
+        vars(self)[name] = value
+
+
+class LoadedDL(_MutableResult):
     abs_path: str | None
     was_already_loaded_from_elsewhere: bool
     _handle_uint: int
     found_via: str
 
 
-@dataclass
-class LocatedHeaderDir:
+class LocatedHeaderDir(_MutableResult):
     abs_path: str | None
     found_via: str
 
 
-@dataclass(frozen=True)
-class _LocatedFile:
+class _LocatedFile(_Result):
     name: str
     abs_path: str
     filename: str

@@ -72,6 +72,9 @@ def test_bitcode_by_architecture_and_the_toolkit_variable(machine):
     path = machine.file("site/nvidia/nvshmem/lib/libnvshmem_device_sm_90.bc")
     located = compat.locate_bitcode_lib("nvshmem_device", sm_arch="sm90")
     assert (located.abs_path, located.filename) == (path, os.path.basename(path))
+    assert dataclasses.replace(located, name="x") == compat.LocatedBitcodeLib(
+        **dataclasses.asdict(located) | {"name": "x"}
+    )
     machine.set(CUDA_PATH="/a", CUDA_HOME="/b")
     with pytest.warns(UserWarning, match="differ"):
         assert compat.get_cuda_path_or_home() == "/a"
