@@ -16,7 +16,8 @@ from .._jobs import each
 from . import distributions, probes
 from .binaries import MAX_CONSTANT_BYTES, Binary, known_row
 from .layouts import child
-from .packages import normal_name, record_entries, record_text
+from .package_files import BINARY, binaries_below, dist_files, module_files, top_names
+from .packages import normal_name, record_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,11 +26,8 @@ if TYPE_CHECKING:
     from .facts import Facts
     from .packages import Dist
 
-#: The limits for a package that has no list of its files.
-MAX_FOLDERS, MAX_DEPTH = 5000, 8
 #: In a sweep of all packages, a binary with more constants is judged by what it links alone.
 _SWEEP_BYTES = 8 << 20
-_BINARY = re.compile(r"(?i)\.(so(\.\d+)*|dll|pyd)$")
 _ABOUT_CUDA = re.compile(r"cuda|gpu|cu1\d")
 
 
@@ -76,82 +74,9 @@ class Target:
                 if path := next((child(home, name) for home in homes), lent.get(name)):
                     known.add(name)
                     linked = facts.derive(Binary, path, 0)
-                    self.binaries += (
-                        [linked]
-                        if linked.file.linkage and f"{os.sep}nvidia{os.sep}" not in path
-                        else []
-                    )
-
-
-def listed_binaries(metadata: str) -> list[str] | None:
-    """The binaries in a RECORD. None if there is no list, as for an editable install."""
-    text = record_text(metadata)
-    lines = {
-        text[text.rfind("\n", 0, hit.start()) + 1 : hit.end()]
-        for ending in ("so", "dll", "pyd", "pth")
-        for hit in re.finditer(rf"\.{ending}.*", text)
-    }
-    paths = sorted(record_entries(lines))
-    binaries = [path for path in paths if _BINARY.search(path)]
-    return binaries if binaries or (text and not any(p.endswith(".pth") for p in paths)) else None
-
-
-def top_names(metadata: str) -> frozenset[str]:
-    """The folders and modules that a wheel has put into its site."""
-    return frozenset(re.findall(r'\n"?([^/.,\n]+)', "\n" + record_text(metadata)))
-
-
-def binaries_below(facts: Facts, top: str) -> list[str]:
-    found, level, budget = [], [top], MAX_FOLDERS
-    for _ in range(MAX_DEPTH):
-        level, budget = level[: max(budget, 0)], budget - len(level)
-        paths = [
-            (child(folder, name), name)
-            for folder, listing in zip(level, facts.listings(level), strict=True)
-            for name in sorted(listing.names)
-        ]
-        found += [path for path, name in paths if _BINARY.search(name)]
-        level = [path for path, name in paths if "." not in name and name != "__pycache__"]
-    return found
-
-
-def _module_files(facts: Facts, sites: tuple[str, ...], module: str) -> tuple[str, list[str]]:
-    """The first site that has `module`, and its binaries there."""
-    *parents, last = module.split(".")
-    namespace: tuple[str, list[str]] = "", []
-    for site in sites:
-        folder = child(site, "/".join(parents)) if parents else site
-        names = facts.listing(folder).names
-        files = [child(folder, name) for name in sorted(names) if name.startswith(f"{last}.")]
-        files = [path for path in files if _BINARY.search(path)]
-        if last in names or f"{last}.py" in names or files:
-            # auditwheel keeps the libraries that it bundles in a folder beside the package.
-            tops = [child(folder, name) for name in (last, f"{last}.libs") if name in names]
-            files += [path for top in tops for path in binaries_below(facts, top)]
-            # As for imports, a folder that is no package does not hide a later one.
-            if files or last not in names or "__init__.py" in facts.listing(tops[0]).names:
-                return site, files
-            namespace = namespace if namespace[0] else (site, files)
-    return namespace
-
-
-def _files(facts: Facts, sites: tuple[str, ...], dist: Dist, *, walk: bool = False) -> list[str]:
-    listed = facts.get(listed_binaries, dist.path)
-    if listed or (listed is not None and not walk):
-        return [os.path.normpath(child(dist.site, path)) for path in listed]
-    modules = facts.text(child(dist.path, "top_level.txt"), 4096).split()
-    modules += [dist.name.replace("-", "_"), *(facts.get(top_names, dist.path) if walk else ())]
-    modules += [] if listed is not None else [dist.name.partition("-")[0]]
-    # An editable install may be imported through a finder, from a folder that is not on sys.path.
-    if source := re.search(
-        r'"file://([^"]+)"', facts.text(child(dist.path, "direct_url.json"), 4096)
-    ):
-        from urllib.request import url2pathname
-
-        top = url2pathname(source[1])
-        sites += top, child(top, "src"), child(top, "python")
-    names = (name for name in dict.fromkeys(modules) if name.isidentifier())
-    return [path for name in names for path in _module_files(facts, sites, name)[1]]
+                    # NVIDIA's own wheels are served, and are no part of the package.
+                    if linked.file.linkage and f"{os.sep}nvidia{os.sep}" not in path:
+                        self.binaries.append(linked)
 
 
 def _brought(facts: Facts, sites: tuple[str, ...], dists: list[Dist], *, fully: bool) -> list[Dist]:
@@ -181,7 +106,7 @@ def _is_kin(name: str, dist: Dist) -> bool:
 def _of_dists(
     facts: Facts, sites: tuple[str, ...], name: str, dists: list[Dist], *, walk: bool = False
 ) -> Target:
-    groups = each(lambda dist: _files(facts, sites, dist, walk=walk), dists)
+    groups = each(lambda dist: dist_files(facts, sites, dist, walk=walk), dists)
     return Target(facts, name, dists, (path for group in groups for path in group))
 
 
@@ -196,7 +121,7 @@ def _with_lenders(facts: Facts, sites: tuple[str, ...], target: Target) -> Targe
     lenders = [
         installed[r.name] for r in target.requirements if not r.extra and r.name in installed
     ]
-    lent = [path for dist in lenders for path in _files(facts, sites, dist)]
+    lent = [path for dist in lenders for path in dist_files(facts, sites, dist)]
     return Target(facts, target.name, target.dists, (b.file.path for b in target.binaries), lent)
 
 
@@ -224,7 +149,7 @@ def _of_path(facts: Facts, path: str, name: str) -> Target:
 
 def read(facts: Facts, name: str, sites: tuple[str, ...], working_folder: str) -> Target:
     path = os.path.normpath(os.path.join(working_folder, os.path.expanduser(name)))
-    if "/" in name or os.sep in name or _BINARY.search(name) or name.lower().endswith(".exe"):
+    if "/" in name or os.sep in name or BINARY.search(name) or name.lower().endswith(".exe"):
         return _of_path(facts, path, name)
     installed = facts.derive(distributions.installed, sites)
     # As it was typed for pip: jax[cuda12], torch==2.5.
@@ -233,7 +158,7 @@ def read(facts: Facts, name: str, sites: tuple[str, ...], working_folder: str) -
         dists = [dist]
     else:
         is_module = all(step.isidentifier() for step in bare.split("."))
-        site, paths = _module_files(facts, sites, bare) if is_module else ("", [])
+        site, paths = module_files(facts, sites, bare) if is_module else ("", [])
         if not site:
             if probes.check_file(path).flaw:
                 raise _unknown(facts, name, sites)
@@ -258,7 +183,7 @@ def everything(facts: Facts, sites: tuple[str, ...], working_folder: str) -> lis
     dists = list(facts.derive(distributions.installed, sites).values())
     users = [dist for dist in dists if not distributions.is_part_of_cuda(dist)]
     found = each(
-        lambda d: Target(facts, d.name, [d], _files(facts, sites, d), (), _SWEEP_BYTES), users
+        lambda d: Target(facts, d.name, [d], dist_files(facts, sites, d), (), _SWEEP_BYTES), users
     )
     owned = {"nvidia", "__pycache__"}.union(*each(lambda d: facts.get(top_names, d.path), dists))
     owned.update(dist.name.replace("-", "_") for dist in dists)
@@ -266,17 +191,13 @@ def everything(facts: Facts, sites: tuple[str, ...], working_folder: str) -> lis
     script = getattr(sys.modules.get("__main__"), "__file__", None) or ""
     skipped = {working_folder, os.path.dirname(script)} - {dist.site for dist in dists}
     for site in (site for site in sites if site not in skipped):
-        names = (n for n in facts.listing(site).names if "." not in n or _BINARY.search(n))
+        names = (n for n in facts.listing(site).names if "." not in n or BINARY.search(n))
         for name in sorted({name.partition(".")[0] for name in names} - owned):
             # A folder with no code at its top is somebody's data.
             inside = facts.listing(child(site, name)).names if name.isidentifier() else ["data"]
-            if (
-                not inside
-                or "__init__.py" in inside
-                or any(map(_BINARY.search, inside))
-                or "lib" in inside
-            ):
-                found.append(Target(facts, name, [], _module_files(facts, (site,), name)[1]))
+            has_code = "__init__.py" in inside or "lib" in inside or any(map(BINARY.search, inside))
+            if has_code or not inside:
+                found.append(Target(facts, name, [], module_files(facts, (site,), name)[1]))
     return found
 
 

@@ -53,7 +53,7 @@ class Scope:
         """`pip install --target` may share a folder with the user's own files."""
         top = path[len(root) :].partition("/")[0].partition(".")[0]
         if root not in self._installed:
-            from .._disk.targets import top_names
+            from .._disk.package_files import top_names
 
             folders = [name for name in _names(root) if name.endswith(".dist-info")]
             tops = {name.partition("-")[0] for name in folders}
