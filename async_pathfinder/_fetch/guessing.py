@@ -2,8 +2,8 @@
 
 A page fault costs one round trip, and then the transfer of the 128 KiB around it. Reading ahead
 saves the round trip, and wastes the transfer where the guess is wrong. So what dlopen is sure to
-touch always pays. The rest of the code and data, of which it touches about a quarter, pays only
-where a round trip takes as long as the transfer of several such windows.
+touch pays wherever a round trip is slow. The rest of the code and data, of which it touches about
+a quarter, pays only where a round trip takes as long as the transfer of several such windows.
 """
 
 from __future__ import annotations
@@ -26,24 +26,26 @@ _SURE = (b".rela", b".relr", b".gnu.hash", b".init_array", b".ctors", b".data.re
 _LIKELY = (b".text", b".rodata", b".dynsym", b".dynstr")
 #: They never read GPU code or unwind tables, and little of any other large section.
 _UNTOUCHED = (b".nv_fatbin", b"__nv_relfatbin", b".eh_frame", b".gcc_except_table")
-_LARGE = 8 << 20
+_LARGE = 12 << 20
 #: The bytes that the disk could transfer in one round trip, from which the likely sections pay.
 _WIDE = 400 << 10
 _BURST = 256 << 10
+#: On a disk that answers sooner, making a guess takes as long as it saves.
+_LOCAL = 0.3e-3
 #: Between two pages that are needed, a gap of less than this costs less than another request.
 _GAP = 32 << 10
 
 
 def bytes_per_round_trip(path: str) -> float:
-    """Measures a disk by one of its files: its latency, times its bandwidth."""
+    """Measures a disk by one of its files: its latency times its bandwidth, or 0 if it is fast."""
     with OpenFile(path) as file:
         size = file.status.st_size
-        # A wait for the GIL can only lengthen a read.
+        bursts = sorted(_seconds(file, size * sevenths // 7 & -_BURST) for sevenths in (2, 4, 6))
+        # By now the other fetches wait for this one. What noise is left only lengthens a read.
         slow = sorted(filter(None, reading.latencies(file, [(0, size)], 4)))
-        if len(slow) < 2:
+        if len(slow) < 2 or slow[0] < _LOCAL:
             return 0
-        burst = min(_seconds(file, size * sevenths // 7 & -_BURST) for sevenths in (2, 4, 6))
-        return slow[0] * _BURST / max(burst - slow[0], slow[0] / 100)
+        return slow[0] * _BURST / max(bursts[1] - slow[0], slow[0] / 100)
 
 
 def _seconds(file: OpenFile, offset: int) -> float:
@@ -61,7 +63,7 @@ def read(file: OpenFile, elf: Elf, gauge: Callable[[], float]) -> None:
         for name, at, size in sections
         if name.startswith(_SURE + _LIKELY) or (size < _LARGE and not name.startswith(_UNTOUCHED))
     ]
-    if not reading.is_cold(file, likely):
+    if not reading.is_cold(file, likely) or not gauge():
         return
     reading.read(file, reading.joined(likely if gauge() > _WIDE else sure, _GAP))
     pages = {offset // PAGE for offset in elf.touched_at_load()}

@@ -14,7 +14,7 @@ MAX_NEEDED = 512
 MAX_NAME_BYTES = 4096
 MAX_PATH_BYTES = 65536
 MAX_RELOCATIONS = 1 << 23
-_RELOCATIONS_PER_READ, _RELOCATION_STRIDE = 16384, 16
+_RELOCATIONS_PER_READ = 16384
 
 _PT_LOAD, _PT_DYNAMIC, _PT_NOTE = 1, 2, 4
 _DT_NULL, _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 0, 1, 5, 14, 15, 29
@@ -122,7 +122,7 @@ class Elf:
         return [(at, size) for name, at, size in self.sections() if name == b".rodata"]
 
     def touched_at_load(self) -> list[int]:
-        """Offsets that loading touches: a sample of the relocations, and the constructors."""
+        """Offsets that loading touches: the relocations' targets, and the constructors."""
         from bisect import bisect_left
 
         sections, segments = self.sections(), self.segments()
@@ -138,7 +138,10 @@ class Elf:
                 count = min(_RELOCATIONS_PER_READ, size // 24 - at)
                 words = memoryview(self._data.at(start + 24 * at, 24 * count)).cast("Q")
                 targets = words[::3]
-                addresses += targets[::_RELOCATION_STRIDE]
+                index = 0
+                while index < count:  # One for each page.
+                    addresses.append(targets[index])
+                    index = bisect_left(targets, (targets[index] | 4095) + 1, index + 1)
                 # The table is in order of address, and a constructor's address is the addend.
                 for table in tables[:4]:
                     first, stop = (bisect_left(targets, end) for end in (table.start, table.stop))

@@ -48,22 +48,25 @@ def encode(entries: list[Entry]) -> bytes:
     return bytes(data)
 
 
-def decode(data: bytes) -> list[Entry]:
+def decode(data: bytes, every: int = 1) -> list[Entry]:
+    """With `every`, only a sample: the libraries, and one in that many files."""
     entries: list[Entry] = []
-    root, package, at = "", "", 0
-    while at + _HEAD.size <= len(data) <= MAX_BYTES and len(entries) < MAX_ENTRIES:
-        kind, path_size, size, runs_size = _HEAD.unpack_from(data, at)
-        runs = at + _HEAD.size + path_size
-        path, at = os.fsdecode(data[at + _HEAD.size : runs]), runs + runs_size
+    root, package, at, files = "", "", 0, 0
+    last, head, unpack = len(data) - _HEAD.size, _HEAD.size, _HEAD.unpack_from
+    while at <= last < MAX_BYTES and len(entries) < MAX_ENTRIES:
+        kind, path_size, size, runs_size = unpack(data, at)
+        start, at = at + head, at + head + path_size + runs_size
+        if every > 1 and FOLDER <= kind <= FILE and (kind != FILE or (files := files + 1) % every):
+            continue
+        path = os.fsdecode(data[start : start + path_size])
         root = path if kind == ROOT else root
         if "/../" in f"/{path}/" or "\0" in path or not root.startswith("/") or kind > PACKAGE:
             break
         if kind == PACKAGE:
             package = path
         elif kind != ROOT:
-            entries.append(
-                Entry(kind, root, f"{root}/{path}" if path else root, size, data[runs:at])
-            )
+            runs = data[start + path_size : at]
+            entries.append(Entry(kind, root, f"{root}/{path}" if path else root, size, runs))
             entries[-1].package = package
     else:
         if at == len(data):

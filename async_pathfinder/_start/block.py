@@ -22,7 +22,16 @@ MAX_NAME = 100
 _HEAD_START = 0.02
 #: And this long for a first profile to be saved, since some programs leave by os._exit.
 _FIRST_SAVE = 0.25
+#: A profile has about a file for each 250 bytes, so this samples some twenty of them.
+_BYTES_PER_SAMPLE = 5000
 _watchers: dict[bytes, Watcher] = {}
+
+
+def _entries(profile: bytes, every: int = 1) -> list[start_profiles.Entry]:
+    try:
+        return start_profiles.decode(profile, every)
+    except Flaw:
+        return []
 
 
 class Block:
@@ -51,16 +60,12 @@ class Block:
         self._store = store
         self._watcher.start(self._replay)
 
-    def _read(self, store: str) -> list[start_profiles.Entry]:
-        try:
-            return start_profiles.decode(profiles.read(store).get(self._key, b""))
-        except Flaw:
-            return []
-
     def _begin(self, store: str) -> None:
-        entries = self._read(store)
-        self._is_known = bool(entries)
-        self._replay.begin(entries)
+        profile = profiles.read(store).get(self._key, b"")
+        sample = _entries(profile, every=len(profile) // _BYTES_PER_SAMPLE + 1)
+        self._is_known = bool(sample)
+        if self._replay.is_needed(sample):
+            self._replay.begin(_entries(profile))
 
     def leave(self, error: type[BaseException] | None) -> Job[profiles.Outcome] | None:
         """Starts learning. Gives its job, if the caller should wait a moment for that."""
@@ -75,7 +80,8 @@ class Block:
         def study() -> tuple[dict[bytes, bytes], profiles.Outcome]:
             from . import learning
 
-            return learning.study(self._key, self._watcher, self._read(store), error is None)
+            old = _entries(profiles.read(store).get(self._key, b""))
+            return learning.study(self._key, self._watcher, old, error is None)
 
         saving = profiles.save(store, study)
         return None if self._is_known or error else saving

@@ -30,14 +30,10 @@ def study(
 ) -> tuple[dict[bytes, bytes], profiles.Outcome]:
     """The new entry of the store, unless the `old` profile still serves."""
     order = SearchOrder()
-    scope, facts = Scope(order, watched.working_folders), Facts(order.env.platform)
-    libraries = _libraries(
-        scope, watched.maps, {(e.path, e.size): e.runs for e in old if e.kind == LIBRARY}
-    )
-    _assign_packages(facts, libraries, watched.loaded_for)
-    entries = [*libraries, *_loader_misses(facts, scope, libraries), *_opened(scope, watched)]
-    value = start_profiles.encode(list({(e.kind, e.path): e for e in entries}.values()))
-    entries = start_profiles.decode(value)
+    scope, facts = Scope(order, watched.working_folders, old), Facts(order.env.platform)
+    libraries = _libraries(scope, watched.maps, {(e.path, e.size): e.runs for e in old if e.runs})
+    opened = _opened(scope, watched)
+    entries = [*libraries, *opened]
     folders, files = (sum(entry.kind == kind for entry in entries) for kind in (FOLDER, FILE))
     size = sum(profiles.megabytes(entry.runs) for entry in libraries)
     told = f"{folders:,} folders, {files:,} files and {size:,.1f} MB of {len(libraries)} libraries"
@@ -45,6 +41,10 @@ def study(
         told += f" ({pagemap.SILENT}, so those will be guessed)"
     if old and not _has_drifted(old, entries, is_whole):
         return {}, (f"already knew {told}", False)
+    _assign_packages(facts, libraries, watched.loaded_for)
+    entries = [*libraries, *_loader_misses(facts, scope, libraries)]
+    entries += [entry for one in opened for entry in (*_import_misses(scope, one), one)]
+    value = start_profiles.encode(list({(e.kind, e.path): e for e in entries}.values()))
     return {key: value}, (f"learned {told}", False)
 
 
@@ -113,40 +113,42 @@ def _opened(scope: Scope, watched: Watcher) -> list[Entry]:
     paths = watched.seen | dict.fromkeys(earlier, FILE)
     entries: list[Entry | None] = []
     for path, kind in paths.items():
-        folder, _, name = path.rpartition("/")
         if kind == FOLDER:
             entries.append(scope.entry(FOLDER, path, is_code=path in sys.path_importer_cache))
             continue
-        if folder.endswith("/__pycache__"):
-            # The import system looks at the source first, and for a package at its other forms.
-            stem = name.partition(".")[0]
-            endings = (*(EXTENSION_SUFFIXES if stem == "__init__" else ()), ".py")
-            source = f"{os.path.dirname(folder)}/{stem}"
-            entries += [scope.entry(NAME, source + end, is_code=True) for end in endings]
-        if entry := scope.entry(FILE, path, is_code=name.endswith((".py", ".pyc"))):
+        if entry := scope.entry(FILE, path, is_code=path.endswith((".py", ".pyc"))):
             size = _size(entry.path)
             entry.kind, entry.size = (NAME, 0) if size is None else (FILE, size)
             entries.append(entry)
     return [entry for entry in entries if entry]
 
 
-def _pages(entries: list[Entry]) -> set[tuple[str, int]]:
-    """In windows of 64 KiB, which is what the kernel maps at a time."""
-    return {
-        (entry.path, window)
-        for entry in entries
-        for offset, size in page_profiles.unpack_runs(entry.runs, entry.size)
-        for window in range(offset >> 16, (offset + size - 1 >> 16) + 1)
-    }
+def _import_misses(scope: Scope, opened: Entry) -> list[Entry]:
+    """Before bytecode, an import looks at the source, and for a package at its other forms."""
+    folder, is_cached, name = opened.path.rpartition("/__pycache__/")
+    stem = name.partition(".")[0]
+    endings = (*(EXTENSION_SUFFIXES if stem == "__init__" else ()), ".py") if is_cached else ()
+    entries = (scope.entry(NAME, f"{folder}/{stem}{end}", is_code=True) for end in endings)
+    return [entry for entry in entries if entry]
+
+
+def _windows(entry: Entry) -> int:
+    """A bit for each 64 KiB that was touched, which is what the kernel maps at a time."""
+    bits = 0
+    for offset, size in page_profiles.unpack_runs(entry.runs, min(entry.size, 1 << 36)):
+        bits |= (2 << (offset + size - 1 >> 16)) - (1 << (offset >> 16))
+    return bits
 
 
 def _has_drifted(old: list[Entry], new: list[Entry], is_whole: bool) -> bool:
     """A block that has failed did not finish, so what it left untouched tells nothing."""
     before, now = ({(e.path, e.size) for e in some if e.kind != NAME} for some in (old, new))
-    pages_before, pages = _pages(old), _pages(new)
-    is_wasteful = any(
-        len(then - since) > _WASTE * len(then)
-        for then, since in ((before, now), (pages_before, pages))
+    then, since = ({e.path: _windows(e) for e in some if e.runs} for some in (old, new))
+    unused, added = (
+        sum((bits & ~others.get(path, 0)).bit_count() for path, bits in these.items())
+        for these, others in ((then, since), (since, then))
     )
-    has_grown = len(pages - pages_before) > max(_GROWTH * len(pages), _NOISE_BYTES >> 16)
+    total = sum(bits.bit_count() for bits in then.values())
+    is_wasteful = len(before - now) > _WASTE * len(before) or unused > _WASTE * total
+    has_grown = added > max(_GROWTH * total, _NOISE_BYTES >> 16)
     return (is_whole or not is_wasteful) and (is_wasteful or has_grown or not now <= before)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _CODE_BYTES, _DATA_BYTES = 16 << 20, 128 << 10
 #: What is fetched for one start at most.
 MAX_FETCHED_BYTES = 4 << 30
-_SAMPLES, _ENTRIES_PER_JOB = 6, 8
+_SAMPLES, _ENTRIES_PER_JOB = 4, 8
 #: A dlopen waits for the libraries' pages only while some job finishes this often.
 _PATIENCE, _POLL = 0.25, 0.002
 
@@ -45,26 +45,28 @@ class Replay:
         self._facts = Facts(platform)
         #: The libraries' jobs that have been started, and by package those that are held back.
         self._started: list[Job[None]] = []
-        self._held_back: dict[str, list[Job[None]]] = {}
+        self.held_back: dict[str, list[Job[None]]] = {}
         self._stems: set[str] = set()
         self._largest: dict[int, str] = {}
         self._budget = MAX_FETCHED_BYTES
         self.is_stopped = False
 
+    def is_needed(self, sample: list[Entry]) -> bool:
+        """Whether any of a few files, or of the libraries, is not in memory."""
+        files = [entry for entry in sample if entry.kind == FILE and entry.size > 1]
+        libraries = sorted((e for e in sample if e.kind == LIBRARY), key=lambda e: -len(e.runs))
+        spread = (some[:: -(len(some) // _SAMPLES + 1)] for some in (files, libraries))
+        return any(map(self._is_cold, [*next(spread), *libraries[:_SAMPLES], *next(spread)]))
+
     def begin(self, entries: list[Entry]) -> None:
-        """On a worker. Where samples show that all is in memory, it does no more."""
         libraries = sorted((e for e in entries if e.kind == LIBRARY), key=lambda e: -e.size)
         small = [entry for entry in entries if entry.kind != LIBRARY]
-        files = [entry for entry in small if entry.kind == FILE and entry.size > 1]
-        samples = [*libraries[:_SAMPLES], *libraries[_SAMPLES :: len(libraries) // _SAMPLES + 1]]
-        if not any(map(self._is_cold, [*files[:: -(len(files) // _SAMPLES + 1)], *samples])):
-            return
         standard = os.path.dirname(os.path.realpath(os.__file__))
         self._stems = {_stem(entry.path) for entry in libraries if entry.root != standard}
         by_package: dict[str, list[Job[None]]] = {}
         for entry in libraries:
             by_package.setdefault(entry.package, []).append(Job(self._fetch, [entry]))
-        self._held_back = by_package
+        self.held_back = by_package
         self.keep_pace()
         for at in range(0, len(small), _ENTRIES_PER_JOB):
             pool.start(Job(self._fetch, small[at : at + _ENTRIES_PER_JOB]))
@@ -72,9 +74,9 @@ class Replay:
 
     def keep_pace(self) -> None:
         """Libraries are most of the bytes, so a package's are fetched only once it is imported."""
-        for package in [*self._held_back]:
+        for package in [*self.held_back]:
             if not package or package in sys.modules:
-                jobs = self._held_back.pop(package, [])
+                jobs = self.held_back.pop(package, [])
                 self._started += jobs
                 pool.start_first(jobs)
 

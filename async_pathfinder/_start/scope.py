@@ -21,9 +21,11 @@ _ALL, _CODE, _INSTALLED, _CODE_OR_INSTALLED = range(4)
 
 
 class Scope:
-    def __init__(self, order: SearchOrder, working_folders: set[str]) -> None:
+    def __init__(self, order: SearchOrder, working_folders: set[str], known: list[Entry]) -> None:
         env = order.env
         self._real: dict[str, str] = {}
+        #: What an earlier start has recorded needs no second look.
+        self._known = {entry.path: entry.root for entry in known}
         self._installed: dict[str, set[str]] = {}
         local = f"{env.system_root}/usr/local"
         variables = "CUDA_PATH", "CUDA_HOME", "NVHPC_ROOT", *UNLISTED.variables
@@ -62,6 +64,8 @@ class Scope:
 
     def entry(self, kind: int, path: str, *, is_code: bool) -> Entry | None:
         """None if `path` may not be recorded."""
+        if path in self._known:
+            return Entry(kind, self._known[path], path)
         folder, _, name = (path, "", "") if kind == FOLDER else path.rpartition("/")
         real = f"{self._real_folder(folder)}/{name}"
         root, rule = next((one for one in self._roots if real.startswith(one[0])), ("", _CODE))

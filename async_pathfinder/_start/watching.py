@@ -35,7 +35,12 @@ class Watcher:
         self.seen: dict[str, int] = {}
         #: For each library that Python code opened, the package whose import or call led there.
         self.loaded_for: dict[str, str] = {}
-        self.imported_before = frozenset(sys.modules)
+        self.imported_before = {
+            *sys.modules,
+            "importlib",
+            "importlib._bootstrap",
+            "importlib._bootstrap_external",
+        }
         self.working_folders: set[str] = set()
         #: What the process held when the last block ended.
         self.modules: list[object] = []
@@ -67,37 +72,43 @@ class Watcher:
         package = ""
         frame: FrameType | None = sys._getframe()
         while frame:
-            top = str(frame.f_globals.get("__name__")).partition(".")[0]
-            is_new = top not in self.imported_before and top in sys.modules and top != "importlib"
-            package, frame = top if is_new else package, frame.f_back
-        return package[:200]
+            name, frame = frame.f_globals.get("__name__"), frame.f_back
+            if name not in self.imported_before and name in sys.modules:
+                package = str(name)
+        return package.partition(".")[0][:200]
 
 
 def _hook(event: str, args: tuple[Any, ...], wanted: set[str] = _wanted) -> None:
     if event in wanted:
-        try:  # noqa: SIM105 - this must be quick
-            _note(event, args)
+        try:
+            # An import names a file only if that is an extension module.
+            if path := args[event == "import"]:
+                _note(event, path, args)
         except (TypeError, IndexError):  # Anyone may raise these events, with any arguments.
             pass
 
 
-def _note(event: str, args: tuple[Any, ...]) -> None:
-    path = args[1] if event == "import" else args[0]
-    # Any other object's __fspath__ is the application's code, which must not run twice.
-    is_path = isinstance(path, str | bytes) or type(path).__module__.startswith("pathlib")
-    if not is_path or threads.get_ident() in pool.idents:
+def _note(event: str, path: Any, args: tuple[Any, ...]) -> None:
+    if type(path) is not str:
+        # Any other object's __fspath__ is the application's code, which must not run twice.
+        if not isinstance(path, str | bytes) and not type(path).__module__.startswith("pathlib"):
+            return
+        path = os.fsdecode(path)
+    if pool.idents and threads.get_ident() in pool.idents:
         return
-    path = os.fsdecode(path)
-    for watcher, replay in _watchers[:]:
-        replay.keep_pace()
+    for watcher, replay in _watchers:
+        if replay.held_back:
+            replay.keep_pace()
         if event in ("import", "ctypes.dlopen"):
             watcher.loaded_for.setdefault(path, watcher.outermost_package())
             replay.before_dlopen(path)
-        elif event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR):
-            continue
         # What lies outside the roots is dropped later, so there is room for more than the limit.
-        elif path.startswith("/") and len(watcher.seen) < 5 * MAX_ENTRIES:
-            watcher.seen.setdefault(path, FILE if event == "open" else FOLDER)
+        elif path[:1] != "/" or len(watcher.seen) > 5 * MAX_ENTRIES:
+            continue
+        elif event != "open":
+            watcher.seen[path] = FOLDER
+        elif not args[2] & os.O_ACCMODE:
+            watcher.seen[path] = FILE
 
 
 def _stop_all() -> None:
