@@ -97,8 +97,8 @@ def discovery(settings: Settings) -> Iterator[Row]:
     ):
         yield from _rows("discovery", install, SLOW, settings.runs, contenders, {})
     again = {
-        "repeated find x 1000, sync": p.FIND_AGAIN,
-        "repeated find x 1000, async": p.FIND_AGAIN_ASYNC,
+        "a thousand repeated finds, sync": p.FIND_AGAIN,
+        "a thousand repeated finds, async": p.FIND_AGAIN_ASYNC,
     }
     yield from _rows("discovery", install, "cached", settings.cold_runs, again, {})
 

@@ -2,6 +2,8 @@ import json
 import os
 import pty
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -60,6 +62,15 @@ def test_mistakes_get_a_message_and_no_traceback(machine, words, status, text):
     assert "Traceback" not in result.stderr
 
 
+def read_terminal(descriptor):
+    """A terminal holds only a few pages, and ends with an error."""
+    data = b""
+    with suppress(OSError), open(descriptor, "rb", buffering=0) as terminal:
+        while piece := terminal.read(4096):
+            data += piece
+    return data.decode()
+
+
 @pytest.mark.parametrize(
     "words", ["list", "find cudart", "find nccl", "explain cudart", "doctor", "warm", "list --json"]
 )
@@ -70,10 +81,11 @@ def test_control_characters_never_reach_the_terminal(machine, words):
     machine.library(odd / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12", needs=["libabsent.so.1"])
     machine.search(odd)
     reader, terminal = pty.openpty()
-    machine.command(*words.split(), stdout=terminal, stderr=terminal)
-    shown = os.read(reader, 1 << 16).decode()
-    os.close(reader)
-    os.close(terminal)
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(read_terminal, reader)
+        machine.command(*words.split(), stdout=terminal, stderr=terminal)
+        os.close(terminal)
+    shown = reading.result()
     assert "[31m" in shown
     assert shown.replace("\r\n", "").isprintable()
     assert (
