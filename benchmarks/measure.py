@@ -92,7 +92,9 @@ class Install:
                 yield mount
             return
         if disk == "evicted":
-            evict([path for path in self.folder.rglob("*") if path.is_file()])
+            # The driver lies outside the install.
+            paths = [*self.folder.rglob("*"), *map(Path, self.libraries.values())]
+            evict([path for path in paths if path.is_file()])
         yield None
 
     def run(self, program: Program, disk: Disk, *, first: bool = False) -> dict:

@@ -40,12 +40,15 @@ def bytes_per_round_trip(path: str) -> float:
     """Measures a disk by one of its files: its latency times its bandwidth, or 0 if it is fast."""
     with OpenFile(path) as file:
         size = file.status.st_size
-        bursts = sorted(_seconds(file, size * sevenths // 7 & -_BURST) for sevenths in (2, 4, 6))
-        # By now the other fetches wait for this one. What noise is left only lengthens a read.
+        # A wait for the GIL or for another thread's request can only lengthen a read.
         slow = sorted(filter(None, reading.latencies(file, [(0, size)], 4)))
         if len(slow) < 2 or slow[0] < _LOCAL:
             return 0
-        return slow[0] * _BURST / max(bursts[1] - slow[0], slow[0] / 100)
+        burst = min(_seconds(file, size * sevenths // 7 & -_BURST) for sevenths in (2, 4, 6))
+        # By now the other fetches are waiting for this one, and no longer crowd the disk.
+        if sum(0 < seconds < _LOCAL for seconds in reading.latencies(file, [(0, size)], 3)) > 1:
+            return 0
+        return slow[0] * _BURST / max(burst - slow[0], slow[0] / 100)
 
 
 def _seconds(file: OpenFile, offset: int) -> float:
