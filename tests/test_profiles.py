@@ -33,7 +33,8 @@ def test_a_profile_is_learned_once_and_serves_a_copy_elsewhere(machine, real, st
 @pytest.mark.parametrize("call", ["sync.load('nvrtc')", "asyncio.run(ap.load('nvrtc'))"])
 def test_on_a_slow_mount_the_loader_hardly_waits_for_a_page(machine, real, store, mount, call):
     def cold_start(code):
-        slow = mount(real("small-cu13"), 0.001)
+        # Slow enough that a busy machine's noise cannot make the link look narrow.
+        slow = mount(real("small-cu13"), 0.005)
         machine.search(slow.path)
         faults = machine.run(f"""
             import asyncio, atexit, ctypes, resource
