@@ -5,7 +5,6 @@ The verbs here are async. Each has a twin in `async_pathfinder.sync`.
 
 from __future__ import annotations
 
-from . import sync as sync
 from ._cache import clear_cache
 from ._errors import (
     DriverError,
@@ -73,6 +72,7 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from . import sync as sync
     from ._verbs import (
         cuda_home,
         doctor,
@@ -93,6 +93,10 @@ else:
 
     def __getattr__(name: str) -> object:
         # On first use only, so that sync callers never pay for anyio.
+        if name == "sync":
+            from .sync import find  # noqa: F401 - `from . import sync` would come back here
+
+            return globals()[name]
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from . import _verbs as verbs
@@ -101,4 +105,4 @@ else:
         return verb
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *__all__, "sync"})

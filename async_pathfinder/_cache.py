@@ -12,8 +12,7 @@ import sys
 
 from . import _request as request
 from . import _threads as threads
-from ._disk import environment, process
-from ._disk.facts import Facts
+from ._disk import Facts, environment, process
 from ._disk.order import SearchOrder
 from ._jobs import Job, pool
 from ._platforms import PLATFORMS, host_name

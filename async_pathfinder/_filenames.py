@@ -27,6 +27,9 @@ PROGRAMS = tuple(row.linux for row in _OTHERS if row.kind == "binary")
 _LINUX_PREFIXES = {stem[:5] for stem in _BY_LINUX_STEM}
 LINUX_PREFIXES = tuple(_LINUX_PREFIXES)
 WINDOWS_PREFIXES = tuple({stem[:4] for stem in _BY_WINDOWS_STEM})
+#: How the names start of the libraries that may be NVIDIA's without having a row.
+LINUX_NVIDIA = ("libcu", "libnv")
+NVIDIA = (*LINUX_NVIDIA, "cu", "nv")
 #: How the names of the C library's own files start.
 GLIBC = ("libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.so", "libutil.so", "ld-linux")
 _LINUX_NAMES = frozenset(_BY_LINUX_NAME)

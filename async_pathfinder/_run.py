@@ -33,7 +33,7 @@ def run(verb: Coroutine[Any, Any, T]) -> T:
                 pause = pacer.before(wanted)
                 trusted = pacer.after(not pause or signal.acquire(timeout=pause))
             elif isinstance(wanted, Survey):
-                surveys += map(pool.start, wanted.jobs)
+                surveys += [pool.start(job) for root in wanted.roots for job in root]
             elif isinstance(wanted, Host):
                 getattr(wanted.awaitable, "close", bool)()
                 raise ValueError("progress must be a plain function here; await needs a loop")

@@ -94,7 +94,7 @@ class Session:
 
     async def look_everywhere(self, rows: list[Component]) -> None:
         """Probe all tiers now. Otherwise each is probed when the search comes to it."""
-        await self.resolver.reach([tier for row in rows for tier in self.resolver.tiers(row)])
+        await self.resolver.reach(tier for row in rows for tier in self.resolver.tiers(row))
         # Nearly all rows would wait for the major. Settled first, it spares each of them a wait.
         await briefly(_HEAD_START, self._head_start(rows))
 
@@ -122,8 +122,12 @@ class Session:
                     major = await self.major() if row.package.has_major and not overridden else None
                     if result.wheels and result.copies:
                         await self.gather([resolver.ask_who_requires()])
-                    raise messages.not_found(resolver, result, major)
-                missing.append(Missing(row.name, row.kind, messages.reason(resolver, result)))
+                    from ._choose.refusal import not_found
+
+                    raise not_found(resolver, result, major)
+                missing.append(
+                    Missing(row.name, row.kind, messages.reason(resolver, result), False)
+                )
         return trails, missing
 
     def _describe(self, silence: Silence) -> str:

@@ -73,8 +73,8 @@ class _Driver:
                 if not isinstance(wanted, Request):
                     self._reply = pacer.after(await self._sleep(pacer.before(wanted)))
                 elif isinstance(wanted, Survey):
-                    for job in wanted.jobs:
-                        group.start_soon(self._drive_root, job, name="async_pathfinder root")
+                    for root in wanted.roots:
+                        group.start_soon(self._drive_root, root, name="async_pathfinder root")
                 elif isinstance(wanted, Host):
                     await wanted.awaitable
                 else:
@@ -91,12 +91,17 @@ class _Driver:
             while self._surveys:
                 self._surveys.popitem()[1].set()
 
-    async def _drive_root(self, survey: Job[Any]) -> None:
-        """Start one root's survey and see it through."""
-        if self.outcome or pool.start(survey).done:
+    async def _drive_root(self, surveys: list[Job[Any]]) -> None:
+        """Start one root's surveys and see them through."""
+        if self.outcome:
             return
-        over = self._surveys.setdefault(survey, anyio.Event())
-        await over.wait()
+        events = [
+            self._surveys.setdefault(survey, anyio.Event())
+            for survey in surveys
+            if not pool.start(survey).done
+        ]
+        for over in events:
+            await over.wait()
 
     async def _sleep(self, seconds: float) -> bool:
         """Whether there was news before `seconds` had passed."""

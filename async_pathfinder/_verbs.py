@@ -8,9 +8,9 @@ from functools import partial
 
 from anyio.lowlevel import checkpoint
 
+from . import _find
 from . import _hints as hints
 from ._cache import cache
-from ._find import finding
 from ._model import Diagnosis, DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
 from ._request import DEFAULT_TIMEOUT
 from ._tasks import run, run_once
@@ -28,7 +28,7 @@ async def find(
     await checkpoint()
     key = "find", name, kind, cuda, sm_arch
     found: Found | None = cache.answer(key, timeout)
-    return found or await run_once((*key, cache.epoch), timeout, partial(finding.find, *key[1:]))
+    return found or await run_once((*key, cache.epoch), timeout, partial(_find.find, *key[1:]))
 
 
 async def find_all(
@@ -40,7 +40,7 @@ async def find_all(
 ) -> Report:
     """Every component, or those with the given names or kind. It loads nothing."""
     key = "find_all", cache.epoch, names, kind, cuda
-    return await run_once(key, timeout, partial(finding.find_all, names, kind, cuda))
+    return await run_once(key, timeout, partial(_find.find_all, names, kind, cuda))
 
 
 async def explain(
@@ -52,7 +52,9 @@ async def explain(
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Explanation:
     """Every candidate for one component, and why it won, lost or was passed over."""
-    return await run(finding.explain(name, kind, cuda, sm_arch, timeout))
+    from ._find.explaining import explain
+
+    return await run(explain(name, kind, cuda, sm_arch, timeout))
 
 
 async def load(

@@ -57,10 +57,10 @@ class Request:
 
 
 class Survey(Request):
-    """Begin these jobs, one for each search root, and go on."""
+    """Begin these jobs, a list for each search root, and go on."""
 
-    def __init__(self, jobs: list[Job[Any]]) -> None:
-        self.jobs = jobs
+    def __init__(self, roots: list[list[Job[Any]]]) -> None:
+        self.roots = roots
 
 
 class Turn(Request):

@@ -9,7 +9,7 @@ from . import __version__ as __version__
 from ._cache import cache
 from ._catalog import COMPONENTS, Component
 from ._errors import LoadError, NotFoundError
-from ._find import finding
+from ._find import find
 from ._load import warmup
 from ._platforms import host_name
 from ._record import Record
@@ -152,7 +152,7 @@ def _find(name: str, kind: str, sm_arch: str | int | None = None) -> tuple[Found
     # The peer remembers a miss that it reports as None, so those need no fresh look each time.
     afresh = kind not in ("header", "binary")
     found = _in_any_major(
-        lambda cuda: run(finding.find(name, kind, cuda, sm_arch, DEFAULT_TIMEOUT, afresh=afresh))
+        lambda cuda: run(find(name, kind, cuda, sm_arch, DEFAULT_TIMEOUT, afresh=afresh))
     )
     if afresh and not os.path.exists(found.path):
         cache.clear()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from . import _find
 from . import _hints as hints
 from ._cache import cache
 from ._cache import clear_cache as clear_cache
-from ._find import finding
 from ._model import Diagnosis, DriverInfo, Explanation, Found, Loaded, LoadReport, Progress, Report
 from ._request import DEFAULT_TIMEOUT
 from ._run import run
@@ -21,7 +21,7 @@ def find(
 ) -> Found:
     """Where one component is. It loads nothing, and raises NotFoundError on a miss."""
     found: Found | None = cache.answer(("find", name, kind, cuda, sm_arch), timeout)
-    return found or run(finding.find(name, kind, cuda, sm_arch, timeout))
+    return found or run(_find.find(name, kind, cuda, sm_arch, timeout))
 
 
 def find_all(
@@ -32,7 +32,7 @@ def find_all(
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Report:
     """Every component, or those with the given names or kind. It loads nothing."""
-    return run(finding.find_all(names, kind, cuda, timeout))
+    return run(_find.find_all(names, kind, cuda, timeout))
 
 
 def explain(
@@ -44,7 +44,9 @@ def explain(
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Explanation:
     """Every candidate for one component, and why it won, lost or was passed over."""
-    return run(finding.explain(name, kind, cuda, sm_arch, timeout))
+    from ._find.explaining import explain
+
+    return run(explain(name, kind, cuda, sm_arch, timeout))
 
 
 def load(name: str, *, cuda: hints.Cuda = None, timeout: float | None = DEFAULT_TIMEOUT) -> Loaded:

@@ -2,7 +2,7 @@
 
 from async_pathfinder._formats import (
     Bytes,
-    elf,
+    elf_sections,
     ld_cache,
     manifest,
     page_profiles,
@@ -16,7 +16,7 @@ def source(data):
 
 
 def read_elf(data):
-    parsed = elf.Elf(source(data), 62)
+    parsed = elf_sections.ElfSections(source(data), 62)
     return (
         parsed.build_id(),
         parsed.segments(),

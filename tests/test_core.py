@@ -1,6 +1,7 @@
 """The jobs, the pool and the cache, on their own."""
 
 import errno
+import itertools
 import random
 import threading
 import time
@@ -9,9 +10,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from async_pathfinder import sync
+from async_pathfinder import _find, sync
 from async_pathfinder._cache import Cache, tick
-from async_pathfinder._find import finding
 from async_pathfinder._jobs import Job, Silence, each, pool
 from async_pathfinder._run import run
 from async_pathfinder._threads import MAX_THREADS
@@ -54,7 +54,7 @@ def test_a_map_inside_a_job_is_parallel_and_keeps_its_order():
 
 def test_jobs_that_nobody_awaits_cannot_starve_one_that_somebody_does(gate):
     async def verb():
-        await Survey([Job(gate.wait) for _ in range(200)])
+        await Survey([[Job(gate.wait)] for _ in range(200)])
         await briefly(0.1, Job(gate.wait))
         return await Job(len, pool.running)
 
@@ -135,12 +135,12 @@ def test_the_order_in_which_probes_finish_never_changes_an_answer(machine):
     def check(seed):
         """A driver that finishes one job at a time, picked at random."""
         sync.clear_cache()
-        verb, order = finding.find_all(None, None, None, None), random.Random(seed)
+        verb, order = _find.find_all(None, None, None, None), random.Random(seed)
         known, reply = [], None
         with pytest.raises(StopIteration) as stop:
             while True:
                 wanted, reply = verb.send(reply), False
-                jobs = wanted.jobs if isinstance(wanted, Survey) else wanted
+                jobs = itertools.chain(*wanted.roots) if isinstance(wanted, Survey) else wanted
                 if known := [job for job in dict.fromkeys([*known, *jobs]) if job.ticket]:
                     order.choice(known).run()
         assert stop.value.value == expected

@@ -213,8 +213,8 @@ def test_an_unknown_target_and_one_without_cuda(machine):
 
 
 def test_a_windows_package_is_read_from_its_imports(machine, real, monkeypatch):
+    from async_pathfinder._disk import Facts
     from async_pathfinder._disk.binaries import Binary
-    from async_pathfinder._disk.facts import Facts
     from async_pathfinder._platforms import PLATFORMS
 
     nvrtc = next(real("windows-cu13").rglob("nvrtc64_130_0.dll"))

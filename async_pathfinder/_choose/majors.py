@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from .._disk.copies import Copy
     from .._disk.layouts import Contents
-    from .surveyor import Surveyor
+    from . import Surveyor
 
 
 class Choice:

@@ -6,9 +6,8 @@ import os
 import sys
 
 from .. import _filenames as filenames
-from .. import _versions as versions
-from .._errors import NotFoundError, printable
-from .._flaws import NOT_EXECUTABLE, OTHER_ARCHITECTURE, OTHER_CUDA, is_kind
+from .._errors import printable
+from .._flaws import NOT_EXECUTABLE, OTHER_ARCHITECTURE, is_kind
 from .._model import Verdict
 
 TYPE_CHECKING = False
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from .._types import Outcome
     from .resolver import Resolver, Trail
 
-_SHOWN = 4
+SHOWN = 4
 
 
 def verdicts(trail: Trail) -> list[Verdict]:
@@ -52,12 +51,12 @@ def flaws(trail: Trail) -> list[str]:
     return list(found.values())
 
 
-def _some(items: list[str], separator: str, limit: int = _SHOWN) -> str:
+def _some(items: list[str], separator: str, limit: int = SHOWN) -> str:
     more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return separator.join(items[:limit]) + more
 
 
-def places(tier: Tier, limit: int = _SHOWN) -> str:
+def places(tier: Tier, limit: int = SHOWN) -> str:
     paths = list(dict.fromkeys(root[1] for root in tier.roots if root[1]))
     return f"{tier.title} ({_some(paths, ', ', limit)})" if paths else tier.title
 
@@ -69,7 +68,7 @@ def architectures(trail: Trail) -> list[str]:
     return sorted(filter(None, offered), key=lambda name: (len(name.rstrip("af")), name))
 
 
-def _near_misses(trail: Trail) -> list[str]:
+def near_misses(trail: Trail) -> list[str]:
     if not trail.copies:
         return []
     variants = {c.path for c, objection in trail.copies if is_kind(objection, OTHER_ARCHITECTURE)}
@@ -91,50 +90,12 @@ def reason(resolver: Resolver, trail: Trail) -> str:
         from .remedies import remedy
 
         return remedy(resolver, [trail], resolver.major_so_far)
-    if near := _near_misses(trail):
+    if near := near_misses(trail):
         asked = f"no usable {trail.component.file}: " if trail.component.file else ""
         return asked + _some(near, "; ")
     if resolver.order.manifest in trail.tiers:
         return "not in the manifest; install it and freeze again"
     return f"no {filenames.describe(trail.component, resolver.env.platform.windows)} was found"
-
-
-def not_found(resolver: Resolver, trail: Trail, major: int | None) -> NotFoundError:
-    from .remedies import remedy
-
-    component = trail.component
-    what = f"the {component.kind} {component.label}"
-    what += f" for sm_{trail.architecture}" if trail.architecture else ""
-    near = [line[0].upper() + line[1:] for line in _near_misses(trail)]
-    if override := resolver.order.overrides.get(component.base):
-        return NotFoundError(
-            f"{override.title}={override.roots[0][1]} does not lead to {what}.",
-            *(near[:_SHOWN] or ["That folder holds no such file."]),
-            "Point it at the library's file or folder, or unset it.",
-        )
-    if not trail.tiers:
-        return NotFoundError(f"cannot find {what}: it is {reason(resolver, trail)}.")
-    file = filenames.describe(component, resolver.env.platform.windows)
-    what += "" if component.file else f" ({file})"
-    what += f" for CUDA {major}" if major and major in component.majors else ""
-    advice = remedy(resolver, [trail], major)
-    if any(is_kind(objection, OTHER_ARCHITECTURE) for _, objection in trail.copies):
-        advice = "Choose one of those, or build it for this architecture."
-    pinned = resolver.order.manifest in trail.tiers
-    error = NotFoundError(
-        f"cannot find {what}.",
-        f"Looked in: {'; '.join(places(tier, limit=3) for tier in trail.tiers)}.",
-        *near[:_SHOWN],
-        *resolver.notes([trail])[:_SHOWN],
-        advice,
-        *(["Then freeze again: only what the manifest pins is found."] if pinned else []),
-    )
-    others = (copy.origin.majors for copy, why in trail.copies if is_kind(why, OTHER_CUDA))
-    error.major = major
-    error.other_majors = tuple(
-        dict.fromkeys(versions.likeliest(majors) for majors in others if major not in majors)
-    )
-    return error
 
 
 def _logger() -> logging.Logger | None:

@@ -17,16 +17,15 @@ from .._disk.order import Tier
 from .._flaws import ABSENT, NOT_A_FOLDER, OTHER_ABI, OTHER_ARCHITECTURE, OTHER_CUDA, Flaw, is_kind
 from .._jobs import pool
 from .._waiting import together
-from . import majors
-from .surveyor import Surveyor
+from . import Surveyor, majors
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from .._catalog import Component
+    from .._disk import Facts
     from .._disk.copies import Copy
-    from .._disk.facts import Facts
     from .._disk.layouts import Candidate
     from .._disk.order import SearchOrder
     from .._request import Constraint

@@ -7,6 +7,7 @@ import re
 from .. import _filenames as filenames
 from .._file_rows import owner_of, row_for
 from .._flaws import Flaw
+from .._formats.elf_sections import ElfSections
 from . import probes
 
 TYPE_CHECKING = False
@@ -14,8 +15,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from .._catalog import Component
+    from .._formats import Bytes
     from .._platforms import Platform
-    from .facts import Facts
+    from . import Facts
 
 MAX_CONSTANT_BYTES = 256 << 20
 #: More constants than this are not read of a binary that links CUDA and has a search path of its
@@ -58,7 +60,7 @@ def held_names(path: str, platform: Platform, limit: int = MAX_CONSTANT_BYTES) -
     names: dict[bytes, None] = {}
     try:
         with probes.OpenFile(path) as file:
-            extents = probes.image(file, platform, or_program=True).constants()
+            extents = _constants(file.contents(), platform)
             for offset, size in extents if sum(size for _, size in extents) <= limit else ():
                 for start in range(offset, offset + size, _CHUNK):
                     chunk = file.read(min(_CHUNK + 2 * _LONGEST_NAME, offset + size - start), start)
@@ -66,6 +68,14 @@ def held_names(path: str, platform: Platform, limit: int = MAX_CONSTANT_BYTES) -
     except (Flaw, FileNotFoundError):
         return []
     return [name.decode() for name in names]
+
+
+def _constants(data: Bytes, platform: Platform) -> list[tuple[int, int]]:
+    if not platform.windows:
+        return ElfSections(data, platform.machine).constants()
+    from .._formats.pe import Pe
+
+    return Pe(data, platform.machine, or_program=True).constants()
 
 
 def _names_in(data: bytes, windows: bool) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from .._filenames import LINUX_NVIDIA
 from .._flaws import ABSENT, NOT_A_FOLDER, UNFIT, UNREADABLE, is_kind
 from . import probes, process
 from .layouts import child
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from .._types import Source
-    from .facts import Facts
+    from . import Facts
     from .order import SearchOrder
 
 
@@ -48,7 +49,7 @@ def _tries(
     for path in in_loader_cache(facts, order.loader_cache, name):
         yield path, "ld.so.cache"
     yield from ((child(folder, name), "system") for folder in order.default_folders)
-    if not name.startswith(("libcu", "libnv")):
+    if not name.startswith(LINUX_NVIDIA):
         # Nix and Guix build the C library's own folder into the loader.
         libc = (path for path in facts.get(process.mapped_code) if "/libc." in path)
         yield from ((child(os.path.dirname(path), name), "system") for path in libc)

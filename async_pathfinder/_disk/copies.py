@@ -18,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._catalog import Component
     from .._types import Source
-    from .facts import Facts
+    from . import Facts
 
 #: The copies that we loaded, by file identity. Seen again in the process, they keep their names.
 own_copies: dict[object, Copy] = {}

@@ -19,7 +19,7 @@ from .probes import read_start
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .facts import Facts
+    from . import Facts
 
 MAX_METADATA_BYTES = 1 << 20
 _TOOLKIT = "cuda-toolkit"

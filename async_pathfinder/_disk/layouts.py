@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .._catalog import Component
     from .._platforms import Platform
     from .._types import Source
-    from .facts import Facts
+    from . import Facts
 
     #: A file whose name fits: its row, path and source, and the toolkit or environment around it.
     Candidate = tuple[Component, str, Source, str | None]

@@ -25,10 +25,19 @@ _VARIABLES = {UNLISTED.variables, *(row.package.variables for row in COMPONENTS.
 class Tier:
     """The roots of one source, which are probed together."""
 
-    def __init__(self, title: str, roots: list[Root], *, named_by_user: bool = False) -> None:
+    def __init__(
+        self,
+        title: str,
+        roots: list[Root],
+        *,
+        named_by_user: bool = False,
+        is_one_root: bool = False,
+    ) -> None:
         self.title = title
         self.roots = roots
         self.named_by_user = named_by_user
+        #: Most of its places are absent, which costs less to learn than a task. So they share one.
+        self.is_one_root = is_one_root
 
 
 class SearchOrder:
@@ -55,9 +64,13 @@ class SearchOrder:
         last = [
             self._variables("CUDA_PATH", "CUDA_HOME", *self._versioned_variables(), "NVHPC_ROOT"),
             Tier("the loader's folders", [*self.loader, around]),
-            Tier("well-known places", self._well_known(around)),
+            Tier("well-known places", self._well_known(around), is_one_root=True),
+            Tier("the toolkit of an nvcc on PATH", self._compilers(), is_one_root=True),
         ]
-        self._for_driver = [Tier("the driver's folders", self.loader + self._driver_folders())]
+        self._for_driver = [
+            Tier("the loader's folders", self.loader),
+            Tier("the driver's folders", self._driver_folders(), is_one_root=True),
+        ]
         usual = [tier for tier in (*first, *last) if tier.roots]
         self._by_variables = dict.fromkeys(_VARIABLES, usual)
         for names in _VARIABLES:
@@ -65,7 +78,7 @@ class SearchOrder:
                 tiers = *first, self._variables(*names), *last
                 self._by_variables[names] = [tier for tier in tiers if tier.roots]
         self._by_variables[UNLISTED.variables] = (
-            self._by_variables[UNLISTED.variables] + self._for_driver
+            self._by_variables[UNLISTED.variables] + self._for_driver[1:]
         )
 
     def tiers(self, component: Component) -> list[Tier]:
@@ -164,5 +177,8 @@ class SearchOrder:
             places = [(roots.well_known_toolkits, default, None, around)]
             places += [(roots.well_known_toolkits, local, "cuda-", around, places[0])]
             places += [(roots.toolkit, path, "well-known") for path in (opt, usr, local)]
+        return places
+
+    def _compilers(self) -> list[Root]:
         path = self.env.folders("PATH", many=True, relative=False)
-        return places + [(roots.around_nvcc, folder) for folder in path]
+        return [(roots.around_nvcc, folder) for folder in path]

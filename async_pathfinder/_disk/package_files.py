@@ -10,7 +10,7 @@ from .packages import record_entries, record_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .facts import Facts
+    from . import Facts
     from .packages import Dist
 
 #: The limits for a package that has no list of its files.

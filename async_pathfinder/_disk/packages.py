@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from .._versions import Version
-    from .facts import Facts
+    from . import Facts
 
 MAX_RECORD_BYTES = 32 << 20
 TOOLKIT_WHEELS = frozenset(

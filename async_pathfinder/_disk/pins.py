@@ -19,7 +19,7 @@ from .provenance import Origin
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._catalog import Component
-    from .facts import Facts
+    from . import Facts
 
 
 def refusal(path: str, complaint: str) -> ManifestError:

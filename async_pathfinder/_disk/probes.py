@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from collections.abc import Sequence, Set
 
     from .._catalog import Component
-    from .._formats.pe import Pe
     from .._platforms import Platform
 
 #: What NVML's link stub prints when it is called. The real library is larger than the limit.
@@ -105,13 +104,14 @@ def extended(path: str) -> str:
     return "\\\\?\\UNC" + path[1:] if path.startswith("\\\\") else "\\\\?\\" + path
 
 
-def _flaw(error: OSError | Flaw, path: str) -> Flaw:
+def _flaw(error: OSError | Flaw, path: str | None) -> Flaw:
+    """`path` is None where it is known to be no link."""
     if isinstance(error, Flaw):
         return error.with_traceback(None)
     if error.errno in _NO_ANSWER:
         raise error
     if error.errno == errno.ENOENT:
-        return Flaw(UNFIT, "a dangling link") if os.path.islink(path) else Flaw(ABSENT)
+        return Flaw(UNFIT, "a dangling link") if path and os.path.islink(path) else Flaw(ABSENT)
     if error.errno == errno.ELOOP:
         return Flaw(UNFIT, "a circular link")
     if error.errno == errno.ENOTDIR:
@@ -180,7 +180,7 @@ def folder_identity(path: str) -> object:
     try:
         return _identity(os.stat(extended(path)), path)
     except OSError as error:
-        _flaw(error, path)
+        _flaw(error, None)
         return None
 
 
@@ -193,13 +193,14 @@ def _identity(status: os.stat_result, path: str) -> object:
 
 
 def check_file(path: str) -> File:
+    is_link = False
     try:
         status = os.lstat(extended(path))
-        is_link = stat.S_ISLNK(status.st_mode)
-        status = os.stat(extended(path)) if is_link else status
+        if is_link := stat.S_ISLNK(status.st_mode):
+            status = os.stat(extended(path))
         _require_regular(status)
     except (OSError, Flaw) as error:
-        return File(path, _flaw(error, path))
+        return File(path, _flaw(error, path if is_link else None))
     file = File(path, None, status)
     file.real = os.path.realpath(path) if is_link else path
     return file
@@ -220,12 +221,12 @@ def check_program(path: str, windows: bool) -> File:
     return file
 
 
-def image(file: OpenFile, platform: Platform, or_program: bool) -> elf.Elf | Pe:
+def _linkage(data: Bytes, platform: Platform, or_program: bool) -> Linkage:
     if not platform.windows:
-        return elf.Elf(file.contents(), platform.machine, or_program=or_program)
-    from .._formats import pe
+        return elf.Elf(data, platform.machine, or_program=or_program).linkage()
+    from .._formats.pe import Pe
 
-    return pe.Pe(file.contents(), platform.machine, or_program=or_program)
+    return Pe(data, platform.machine, or_program=or_program).linkage()
 
 
 def check_library(path: str, platform: Platform, or_program: bool = False) -> File:
@@ -233,7 +234,7 @@ def check_library(path: str, platform: Platform, or_program: bool = False) -> Fi
         with OpenFile(path) as opened:
             file = File(path, None, opened.status)
             opened.advise("RANDOM")
-            file.linkage = image(opened, platform, or_program).linkage()
+            file.linkage = _linkage(opened.contents(), platform, or_program)
             if file.linkage.soname == "libnvidia-ml.so.1" and file.size < _STUB_LIMIT:
                 file.says_stub = _STUB_TEXT in opened.read(file.size)
     except OSError as error:

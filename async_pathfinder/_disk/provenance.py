@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .._catalog import Component, Package
     from .._types import Source
     from .._versions import Version
-    from .facts import Facts
+    from . import Facts
     from .layouts import Candidate
 
 _MAJORS_WITH_OWN_HOMES = range(ANY_MAJOR.start, FIRST_SHARED_MAJOR)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from .._catalog import Component
     from .._types import Source
-    from .facts import Facts
+    from . import Facts
     from .layouts import Candidate
 
     #: A place to look: its function, its path, and that function's further arguments.

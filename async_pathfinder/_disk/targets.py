@@ -23,7 +23,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from .facts import Facts
+    from . import Facts
     from .packages import Dist
 
 #: In a sweep of all packages, a binary with more constants is judged by what it links alone.

@@ -9,7 +9,7 @@ from .layouts import child, numbered
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._catalog import Component
-    from .facts import Facts
+    from . import Facts
     from .layouts import Candidate
     from .roots import Survey
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import _catalog as catalog
+from .. import _find
 from .. import _request as request
 from .. import _versions as versions
 from .._cache import View
@@ -11,7 +12,6 @@ from .._choose.conflicts import conflicts
 from .._choose.resolver import Trail
 from .._disk import targets
 from .._errors import PathfinderError, UnknownNameError
-from .._find import finding
 from .._jobs import Silence
 from .._model import Diagnosis, Report
 from .._serve import service
@@ -69,7 +69,7 @@ class _Examination:
             session.resolver = services[0].resolver
             rows = list(dict.fromkeys([t.component for t in needed if t.winner] + rows))
         resolver = session.resolver
-        report = await finding.report(session, *await session.resolve(rows))
+        report = await _find.report(session, *await session.resolve(rows))
         findings.conflicts += conflicts(report)
         trails = [Trail(row, resolver.tiers(row), None) for row in rows if row.kind == "library"]
         await self._attempt(*(resolver.follow(trail, to_the_end=True) for trail in trails))

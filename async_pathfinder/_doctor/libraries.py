@@ -19,8 +19,8 @@ from .findings import Findings, bound, displaced, named, worse_rival
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._choose.resolver import Resolver, Trail
+    from .._disk import Facts
     from .._disk.copies import Copy
-    from .._disk.facts import Facts
     from .._disk.probes import File
 
 

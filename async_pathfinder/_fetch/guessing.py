@@ -18,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .._formats.elf import Elf
+    from .._formats.elf_sections import ElfSections
 
 #: The loader reads these sections whole.
 _SURE = (b".rela", b".relr", b".gnu.hash", b".init_array", b".ctors", b".data.rel.ro", b".got")
@@ -57,7 +57,7 @@ def _seconds(file: OpenFile, offset: int) -> float:
     return time.perf_counter() - began
 
 
-def read(file: OpenFile, elf: Elf, gauge: Callable[[], float]) -> None:
+def read(file: OpenFile, elf: ElfSections, gauge: Callable[[], float]) -> None:
     """`gauge` gives `bytes_per_round_trip` for the file's disk."""
     sections = elf.sections()
     sure = [(at, size) for name, at, size in sections if name.startswith(_SURE)]

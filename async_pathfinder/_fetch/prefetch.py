@@ -5,13 +5,13 @@ from __future__ import annotations
 from .._disk.probes import OpenFile
 from .._flaws import Flaw
 from .._formats import page_profiles
-from .._formats.elf import Elf
+from .._formats.elf_sections import ElfSections
 from .._record import Record
 from . import profiles, reading
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .._disk.facts import Facts
+    from .._disk import Facts
 
 
 class Fetched(Record):
@@ -31,7 +31,7 @@ def fetch(facts: Facts, path: str, size: int, store: str | None, largest: str) -
             if file.status.st_size != size:
                 return Fetched(changed=True)
             file.advise("RANDOM")
-            elf = Elf(file.contents(), facts.platform.machine, or_program=True)
+            elf = ElfSections(file.contents(), facts.platform.machine)
             key = (elf.build_id() or file.read(64)) + size.to_bytes(8, "little")
             runs = facts.get(profiles.read, store).get(key, b"") if store else b""
             read_library(facts, file, runs, largest)
@@ -45,7 +45,7 @@ def read_library(facts: Facts, file: OpenFile, runs: bytes, largest: str) -> Non
     if not runs:
         from . import guessing
 
-        elf = Elf(file.contents(), facts.platform.machine, or_program=True)
+        elf = ElfSections(file.contents(), facts.platform.machine)
         guessing.read(file, elf, lambda: facts.get(guessing.bytes_per_round_trip, largest))
     elif reading.is_cold(file, extents := page_profiles.unpack_runs(runs, file.status.st_size)):
         reading.read(file, extents)

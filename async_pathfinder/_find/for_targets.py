@@ -6,7 +6,7 @@ from .. import _request as request
 from .._model import Report
 from .._serve import service
 from .._session import Session, unsupported
-from .finding import report
+from . import report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

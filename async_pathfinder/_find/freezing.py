@@ -24,7 +24,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .._disk.facts import Facts
+    from .._disk import Facts
 
 READ_LIMIT = manifest.MAX_BYTES + 1
 

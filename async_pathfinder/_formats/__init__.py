@@ -58,23 +58,13 @@ class Bytes:
                 raise Flaw(CUT_SHORT, "cut short: it shrank while it was read")
         return self._window[start : start + count]
 
-    def strings(self, offsets: list[int], limit: int) -> list[str]:
-        """The NUL-terminated names at `offsets`, each shorter than `limit`."""
-        names = []
-        for offset in offsets:
-            start = offset - self._start
-            end = self._window.find(0, start, start + limit) if start >= 0 else -1
-            name = self._window[start:end] if end >= 0 else self._read_string(offset, limit)
-            names.append(name.decode(_ENCODING, "surrogateescape"))
-        return names
-
-    def _read_string(self, offset: int, limit: int) -> bytes:
-        data = b""
-        while len(data) < limit:
-            here = offset + len(data)
-            piece = self.at(here, max(1, min(4096 - here % 4096, self.size - here)))
-            text, nul, _ = piece.partition(b"\0")
-            data += text
-            if nul and len(data) < limit:
-                return data
-        raise malformed(f"it holds a name of over {limit:,} bytes")
+    def string(self, offset: int, limit: int) -> str:
+        """The NUL-terminated name at `offset`, which is shorter than `limit`."""
+        while True:
+            start, window = offset - self._start, self._window
+            if start >= 0 and (end := window.find(0, start, start + limit)) >= 0:
+                return window[start:end].decode(_ENCODING, "surrogateescape")
+            seen = max(0, len(window) - start) if start >= 0 else 0
+            if seen >= limit:
+                raise malformed(f"it holds a name of over {limit:,} bytes")
+            self.at(offset, seen + 1)

@@ -8,6 +8,10 @@ from struct import iter_unpack, unpack_from
 from .._flaws import CUT_SHORT, UNFIT, Flaw
 from . import malformed
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
 MAX_BYTES = 64 << 20
 MAX_PATH_BYTES = 4096
 
@@ -24,9 +28,9 @@ def entries(data: bytes, machine: int, prefixes: tuple[str, ...] = ("",)) -> lis
     """
     if len(data) > MAX_BYTES:
         raise Flaw(UNFIT, f"over the limit of {MAX_BYTES >> 20} MiB")
-    strings, rows = _table(data)
+    strings, table = _table(data)
     wanted, flags = tuple(map(os.fsencode, prefixes)), _FLAGS[machine]
-    rows = [row for row in rows if data.startswith(wanted, strings + row[1]) and row[0] == flags]
+    rows = [row for row in table if data.startswith(wanted, strings + row[1]) and row[0] == flags]
     budget = MAX_BYTES
 
     def text(offset: int) -> str:
@@ -41,7 +45,7 @@ def entries(data: bytes, machine: int, prefixes: tuple[str, ...] = ("",)) -> lis
     return [(text(row[1]), text(row[2])) for row in sorted(rows, key=lambda row: any(row[3:]))]
 
 
-def _table(data: bytes) -> tuple[int, list[tuple[int, ...]]]:
+def _table(data: bytes) -> tuple[int, Iterator[tuple[int, ...]]]:
     """Where string offsets count from, and the (flags, name, path[, hwcap]) rows."""
     start = 0
     if data.startswith(_OLD_MAGIC) and len(data) >= 16:
@@ -55,7 +59,7 @@ def _table(data: bytes) -> tuple[int, list[tuple[int, ...]]]:
     return start, _rows(data, "<iII4xQ", start + 48, end)
 
 
-def _rows(data: bytes, layout: str, start: int, end: int) -> list[tuple[int, ...]]:
+def _rows(data: bytes, layout: str, start: int, end: int) -> Iterator[tuple[int, ...]]:
     if end > len(data):
         raise Flaw(CUT_SHORT)
-    return list(iter_unpack(layout, data[start:end]))
+    return iter_unpack(layout, data[start:end])

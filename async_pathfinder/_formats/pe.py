@@ -59,7 +59,7 @@ class Pe:
             while address := unpack("<I", self._data.at(entry + name_at, 4))[0]:
                 if len(needed) == MAX_IMPORTS:
                     raise malformed(f"it imports over {MAX_IMPORTS} DLLs")
-                needed += self._data.strings([self._offset_of(address)], 260)
+                needed.append(self._data.string(self._offset_of(address), 260))
                 entry += entry_size
         return Linkage(None, tuple(needed))
 

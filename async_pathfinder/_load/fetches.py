@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from .._disk.facts import Facts
+    from .._disk import Facts
     from .._disk.probes import File
     from .._jobs import Job
 

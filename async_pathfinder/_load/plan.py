@@ -7,7 +7,6 @@ from time import monotonic
 
 from .. import _catalog as catalog
 from .. import _filenames as filenames
-from .._choose import messages
 from .._disk import copies, probes, process
 from .._disk.layouts import child
 from .._errors import LoadError, PathfinderError
@@ -28,8 +27,6 @@ if TYPE_CHECKING:
 
 #: How long a load waits for what it can do without: the profiles, and libraries opened later.
 PATIENCE = 0.5
-#: How the names start of the libraries that may be NVIDIA's without having a row.
-_NVIDIA = ("libcu", "libnv", "cu", "nv")
 
 
 class Step:
@@ -173,13 +170,13 @@ class Planner:
         if name.lower() in self._held:
             return None
         if not (path := await self._beside(user.file, name)):
-            return await self._in_a_wheel(name) if name.startswith(_NVIDIA) else None
+            return await self._in_a_wheel(name) if name.startswith(filenames.NVIDIA) else None
         file = await self._library(path)
         if filenames.is_part(user.owner, name, self._windows):
             return self._step(user.owner, file, None)
         if is_kind(file.flaw, CUT_SHORT):
             raise _damaged(user, file)
-        is_own = user.copy and user.copy.source == "wheel" and name.startswith(_NVIDIA)
+        is_own = user.copy and user.copy.source == "wheel" and name.startswith(filenames.NVIDIA)
         return self._step(user.owner, file, None) if is_own and not file.flaw else None
 
     async def _in_a_wheel(self, name: str) -> Step | None:
@@ -195,7 +192,9 @@ class Planner:
         """The answer's copy of a dependency. An override that leads nowhere raises."""
         trail = await self._resolver.resolve(row)
         if row in self._resolver.order.overrides and not trail.winner:
-            raise messages.not_found(self._resolver, trail, None)
+            from .._choose.refusal import not_found
+
+            raise not_found(self._resolver, trail, None)
         return trail.winner
 
     async def _answers_to(self, copy: Copy, name: str) -> bool:

@@ -11,6 +11,7 @@ import os
 from .. import _filenames as filenames
 from .._catalog import CUDART, DRIVER, LIBRARIES, UNLISTED
 from .._file_rows import owner_of, row_for
+from .._filenames import LINUX_NVIDIA
 from .._versions import ANY_MAJOR, NEWEST_KNOWN_MAJOR
 
 TYPE_CHECKING = False
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 LINKED, HELD, REQUIRED, OPTIONAL = "linked", "held", "required", "optional"
 #: Needed by one of NVIDIA's libraries that it needs.
 INDIRECT = "indirect"
-#: How the names start of the libraries that may be NVIDIA's though no row knows them, and not.
-_NVIDIA, _NOT_NVIDIA = ("libcu", "libnv"), ("libcurl", "libcups", "libnvidia-", "libnvme")
+#: Named like NVIDIA's libraries, but somebody else's, or the driver's own.
+_LOOKALIKES = ("libcurl", "libcups", "libnvidia-", "libnvme")
 _ANY = frozenset(ANY_MAJOR)
 
 
@@ -98,7 +99,9 @@ def maybe_nvidias(target: Target) -> list[Component]:
     own = {os.path.basename(binary.file.path) for binary in target.binaries}
     names = {name for binary in target.binaries for name in binary.file.needed} - own
     rows = (
-        row_for(n) for n in sorted(names) if n.startswith(_NVIDIA) and not n.startswith(_NOT_NVIDIA)
+        row_for(n)
+        for n in sorted(names)
+        if n.startswith(LINUX_NVIDIA) and not n.startswith(_LOOKALIKES)
     )
     return [row for row in rows if row and row.package is UNLISTED]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from .._catalog import DRIVER, library
-from .._choose import majors, messages
+from .._choose import majors, refusal
 from .._disk import probes, roots, targets, unlisted
 from .._disk.binaries import known_row
 from .._disk.layouts import wheel_site
@@ -19,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._catalog import Component
     from .._choose.resolver import Resolver, Trail
-    from .._disk.facts import Facts
+    from .._disk import Facts
     from .._session import Session
     from .._types import Source
 
@@ -165,7 +165,7 @@ async def serve_named(session: Session, names: tuple[str, ...]) -> list[Service]
     session.resolver = services[0].resolver
     for trail in (trail for one in services for trail in one.trails.values()):
         if not trail.winner and trail.component.base in session.resolver.order.overrides:
-            raise messages.not_found(session.resolver, trail, None)
+            raise refusal.not_found(session.resolver, trail, None)
     return services
 
 

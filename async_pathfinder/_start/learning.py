@@ -7,7 +7,7 @@ import stat
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 
-from .._disk.facts import Facts
+from .._disk import Facts
 from .._disk.order import SearchOrder
 from .._fetch import pagemap, profiles
 from .._formats import page_profiles, start_profiles

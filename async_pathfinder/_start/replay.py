@@ -7,7 +7,7 @@ import stat
 import sys
 
 from .. import _threads as threads
-from .._disk.facts import Facts
+from .._disk import Facts
 from .._disk.probes import OpenFile
 from .._fetch import prefetch, reading
 from .._flaws import Flaw

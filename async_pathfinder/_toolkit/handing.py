@@ -7,7 +7,7 @@ import os
 from .. import _request as request
 from .._cache import View
 from .._catalog import COMPONENTS, CUDART, DRIVER, LIBCUDA
-from .._choose import compiler, messages
+from .._choose import compiler, messages, refusal
 from .._disk.layouts import child
 from .._errors import ToolkitError
 from .._jobs import Job
@@ -18,8 +18,8 @@ from . import layout, pieces, tree, variables
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._catalog import Component
+    from .._disk import Facts
     from .._disk.copies import Copy
-    from .._disk.facts import Facts
     from .._disk.order import SearchOrder
     from .._types import Cuda, Path, Targets
 
@@ -80,7 +80,7 @@ async def _choose(
     trails = await session.one(together(map(resolver.resolve, rows)), "the toolkit's contents")
     for trail in trails:
         if not trail.winner and trail.component in resolver.order.overrides:
-            raise messages.not_found(resolver, trail, None)
+            raise refusal.not_found(resolver, trail, None)
     chosen = {trail.component: trail.winner for trail in trails if trail.winner}
     if not needed and all(row.package.role == DRIVER for row in chosen):
         await session.resolve([CUDART], required=True)

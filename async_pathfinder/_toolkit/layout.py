@@ -13,8 +13,8 @@ from .._disk.layouts import child, prefix_around, wheel_site
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._catalog import Component
+    from .._disk import Facts
     from .._disk.copies import Copy
-    from .._disk.facts import Facts
     from .._disk.order import SearchOrder
 
 # In a folder that is shared with the system or another release, only these names count. One that
