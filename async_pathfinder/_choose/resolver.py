@@ -113,15 +113,15 @@ class Resolver(Surveyor):
             await self._ask_wheels(trail)
 
     async def _walk(self, trail: Trail, to_the_end: bool) -> None:
-        row = trail.component
-        is_indexed = not row.file or row.base is not row
+        row, base = trail.component, trail.component.base
+        is_indexed = not row.file or base is not row
         for tier in trail.tiers:
             jobs = self.started[tier] if tier in self.started else await self.surveys(tier)
             for job in jobs:
                 survey = trail.last_root = job.value if job.done and not job.error else await job
-                found = (
-                    survey.index.get(row.base, ()) if is_indexed else await self._seek(survey, row)
-                )
+                if is_indexed and base not in survey.index:
+                    continue
+                found = survey.index[base] if is_indexed else await self._seek(survey, row)
                 for candidate in found:
                     if self._choice is None and row.package.has_major and CUDART in survey.index:
                         # The runtime beside it will most likely decide the major.
