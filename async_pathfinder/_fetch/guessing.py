@@ -59,6 +59,8 @@ def _seconds(file: OpenFile, offset: int) -> float:
 
 def read(file: OpenFile, elf: ElfSections, gauge: Callable[[], float]) -> None:
     """`gauge` gives `bytes_per_round_trip` for the file's disk."""
+    if not gauge():
+        return
     sections = elf.sections()
     sure = [(at, size) for name, at, size in sections if name.startswith(_SURE)]
     likely = [
@@ -66,7 +68,7 @@ def read(file: OpenFile, elf: ElfSections, gauge: Callable[[], float]) -> None:
         for name, at, size in sections
         if name.startswith(_SURE + _LIKELY) or (size < _LARGE and not name.startswith(_UNTOUCHED))
     ]
-    if not reading.is_cold(file, likely) or not gauge():
+    if not reading.is_cold(file, likely):
         return
     reading.read(file, reading.joined(likely if gauge() > _WIDE else sure, _GAP))
     pages = {offset // PAGE for offset in elf.touched_at_load()}

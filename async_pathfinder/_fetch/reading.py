@@ -52,6 +52,10 @@ def read(file: OpenFile, extents: Extents) -> None:
         for offset, size in extents
         for start in range(offset, offset + size, _PIECE)
     ]
+    if len(pieces) == 1:
+        # Each system call takes the GIL from the application once more.
+        file.read(*reversed(pieces[0]))
+        return
     # The first doubles the limit on a piece of advice. The second keeps that, and ends guessing.
     file.advise("SEQUENTIAL")
     file.advise("RANDOM")

@@ -1,7 +1,9 @@
 """What one application's start touched, as a value of the profile store.
 
+    the outline: digest (u32), resident KiB (u64) | length of the sample (u32) | sample | entries
     entry: kind (u8), path length (u16), file size (u64), length of the runs (u32), path, runs
 
+The sample is a dozen of the entries, so that a start from memory need not decode the rest.
 A ROOT entry has an absolute path. Every other path is relative to the root before it. A PACKAGE
 entry names the top-level module whose import leads to the entries after it.
 """
@@ -17,7 +19,10 @@ MAX_ENTRIES = 20_000
 MAX_BYTES = 2 << 20
 #: A folder is listed, a name looked up, a file read from its start, and a library by its runs.
 ROOT, FOLDER, NAME, FILE, LIBRARY, PACKAGE = range(6)
-_HEAD = Struct("<BHQI")
+_HEAD, _PREFACE = Struct("<BHQI"), Struct("<IQI")
+_SAMPLES = 4
+#: A checksum of the names that a start used, and how much of its mapped files it had touched.
+Outline = tuple[int, int]
 
 
 class Entry:
@@ -34,30 +39,61 @@ def _marker(kind: int, text: str) -> bytes:
     return _HEAD.pack(kind, len(os.fsencode(text)), 0, 0) + os.fsencode(text)
 
 
-def encode(entries: list[Entry]) -> bytes:
+def spread(entries: list[Entry], count: int = _SAMPLES) -> list[Entry]:
+    """At most `count` of them, from the last one back."""
+    return entries[:: -(len(entries) // count + 1)]
+
+
+def encode(entries: list[Entry], outline: Outline = (0, 0)) -> bytes:
     """The first of `entries` that fit the limits."""
+    files = [entry for entry in entries if entry.kind == FILE and entry.size > 1]
+    libraries = sorted((e for e in entries if e.kind == LIBRARY), key=lambda e: -len(e.runs))
+    few = _pack([*spread(files), *libraries[:_SAMPLES], *spread(libraries)], MAX_BYTES // 4)
+    start = _PREFACE.pack(*outline, len(few)) + few
+    return start + _pack(entries, MAX_BYTES - len(start))
+
+
+def _pack(entries: list[Entry], limit: int) -> bytes:
     data, root, package = bytearray(), "", ""
     for entry in entries[:MAX_ENTRIES]:
         part = _marker(ROOT, root := entry.root) if entry.root != root else b""
         part += _marker(PACKAGE, package := entry.package) if entry.package != package else b""
         path = os.fsencode(entry.path[len(root) + 1 :])
         part += _HEAD.pack(entry.kind, len(path), entry.size, len(entry.runs)) + path + entry.runs
-        if len(data) + len(part) > MAX_BYTES:
+        if len(data) + len(part) > limit:
             break
         data += part
     return bytes(data)
 
 
-def decode(data: bytes, every: int = 1) -> list[Entry]:
-    """With `every`, only a sample: the libraries, and one in that many files."""
+def _parts(data: bytes) -> tuple[Outline, bytes, bytes]:
+    if not _PREFACE.size <= len(data) <= MAX_BYTES:
+        raise _foreign()
+    digest, resident, size = _PREFACE.unpack_from(data)
+    end = _PREFACE.size + size
+    return (digest, resident), data[_PREFACE.size : end], data[end:]
+
+
+def decode_sample(data: bytes) -> tuple[Outline, list[Entry]]:
+    outline, few, _ = _parts(data)
+    return outline, _unpack(few)
+
+
+def decode(data: bytes) -> list[Entry]:
+    return _unpack(_parts(data)[2])
+
+
+def _foreign() -> Flaw:
+    return Flaw(UNFIT, "not the profile of a start")
+
+
+def _unpack(data: bytes) -> list[Entry]:
     entries: list[Entry] = []
-    root, package, at, files = "", "", 0, 0
+    root, package, at = "", "", 0
     last, head, unpack = len(data) - _HEAD.size, _HEAD.size, _HEAD.unpack_from
-    while at <= last < MAX_BYTES and len(entries) < MAX_ENTRIES:
+    while at <= last and len(entries) < MAX_ENTRIES:
         kind, path_size, size, runs_size = unpack(data, at)
         start, at = at + head, at + head + path_size + runs_size
-        if every > 1 and FOLDER <= kind <= FILE and (kind != FILE or (files := files + 1) % every):
-            continue
         path = os.fsdecode(data[start : start + path_size])
         root = path if kind == ROOT else root
         if "/../" in f"/{path}/" or "\0" in path or not root.startswith("/") or kind > PACKAGE:
@@ -71,4 +107,4 @@ def decode(data: bytes, every: int = 1) -> list[Entry]:
     else:
         if at == len(data):
             return entries
-    raise Flaw(UNFIT, "not the profile of a start")
+    raise _foreign()

@@ -15,21 +15,19 @@ from .._run import run
 from .._session import unsupported
 from .._waiting import briefly, first_of
 from .replay import Replay
-from .watching import Watcher
+from .watching import Watcher, is_alike
 
 MAX_NAME = 100
 #: The block waits this long for the fetch to get under way, which otherwise competes for the GIL.
 _HEAD_START = 0.02
 #: And this long for a first profile to be saved, since some programs leave by os._exit.
 _FIRST_SAVE = 0.25
-#: A profile has about a file for each 250 bytes, so this samples some twenty of them.
-_BYTES_PER_SAMPLE = 5000
 _watchers: dict[bytes, Watcher] = {}
 
 
-def _entries(profile: bytes, every: int = 1) -> list[start_profiles.Entry]:
+def _entries(profile: bytes) -> list[start_profiles.Entry]:
     try:
-        return start_profiles.decode(profile, every)
+        return start_profiles.decode(profile)
     except Flaw:
         return []
 
@@ -46,6 +44,7 @@ class Block:
         self._store: str | None = None
         #: Whether there is a profile; None until the store has answered.
         self._is_known: bool | None = None
+        self._outline = 0, 0
 
     async def enter(self) -> None:
         if sys.platform != "linux" or unsupported():
@@ -62,7 +61,10 @@ class Block:
 
     def _begin(self, store: str) -> None:
         profile = profiles.read(store).get(self._key, b"")
-        sample = _entries(profile, every=len(profile) // _BYTES_PER_SAMPLE + 1)
+        try:
+            self._outline, sample = start_profiles.decode_sample(profile)
+        except Flaw:
+            sample = []
         self._is_known = bool(sample)
         if self._replay.is_needed(sample):
             self._replay.begin(_entries(profile))
@@ -78,10 +80,14 @@ class Block:
             return None
 
         def study() -> tuple[dict[bytes, bytes], profiles.Outcome]:
+            outline = self._watcher.outline()
+            # The full comparison would cost a start from memory more than all the rest.
+            if self._is_known and is_alike(outline, self._outline):
+                return {}, ("already knew this start", False)
             from . import learning
 
             old = _entries(profiles.read(store).get(self._key, b""))
-            return learning.study(self._key, self._watcher, old, error is None)
+            return learning.study(self._key, self._watcher, outline, old, error is None)
 
         saving = profiles.save(store, study)
         return None if self._is_known or error else saving

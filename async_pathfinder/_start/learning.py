@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import stat
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 
@@ -11,9 +10,9 @@ from .._disk import Facts
 from .._disk.order import SearchOrder
 from .._fetch import pagemap, profiles
 from .._formats import page_profiles, start_profiles
-from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry
+from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry, Outline
 from .scope import Scope
-from .watching import Watcher
+from .watching import Watcher, regular_size
 
 #: A profile is replaced when this share of its pages is new, or this share of it went unused.
 _GROWTH, _WASTE = 0.02, 0.25
@@ -26,7 +25,7 @@ _LOADER_FOLDERS = ("glibc-hwcaps", "tls", "haswell", "avx512_1", "x86_64", "aarc
 
 
 def study(
-    key: bytes, watched: Watcher, old: list[Entry], is_whole: bool
+    key: bytes, watched: Watcher, outline: Outline, old: list[Entry], is_whole: bool
 ) -> tuple[dict[bytes, bytes], profiles.Outcome]:
     """The new entry of the store, unless the `old` profile still serves."""
     order = SearchOrder()
@@ -44,7 +43,7 @@ def study(
     _assign_packages(facts, libraries, watched.loaded_for)
     entries = [*libraries, *_loader_misses(facts, scope, libraries)]
     entries += [entry for one in opened for entry in (*_import_misses(scope, one), one)]
-    value = start_profiles.encode(list({(e.kind, e.path): e for e in entries}.values()))
+    value = start_profiles.encode(list({(e.kind, e.path): e for e in entries}.values()), outline)
     return {key: value}, (f"learned {told}", False)
 
 
@@ -59,7 +58,9 @@ def _libraries(scope: Scope, maps: bytes, old: dict[tuple[str, int], bytes]) -> 
             code.update([path] if b"x" in row[1] else [])
     entries = []
     for path, mapped in mappings.items():
-        if (entry := scope.entry(LIBRARY, path, is_code=path in code)) and (size := _size(path)):
+        if (entry := scope.entry(LIBRARY, path, is_code=path in code)) and (
+            size := regular_size(path)
+        ):
             entry.size, entry.runs = size, pagemap.touched(mapped) or old.get((path, size), b"")
             entries += [entry] if entry.runs or path in code else []
     return entries
@@ -82,15 +83,6 @@ def _assign_packages(facts: Facts, libraries: list[Entry], loaded_for: dict[str,
             entry.package = package
         elif entry.size > _LARGE:
             package = entry.package
-
-
-def _size(path: str) -> int | None:
-    """None for anything but a regular file."""
-    try:
-        status = os.lstat(path)
-    except (OSError, ValueError):
-        return None
-    return status.st_size if stat.S_ISREG(status.st_mode) else None
 
 
 def _loader_misses(facts: Facts, scope: Scope, libraries: list[Entry]) -> list[Entry]:
@@ -117,7 +109,7 @@ def _opened(scope: Scope, watched: Watcher) -> list[Entry]:
             entries.append(scope.entry(FOLDER, path, is_code=path in sys.path_importer_cache))
             continue
         if entry := scope.entry(FILE, path, is_code=path.endswith((".py", ".pyc"))):
-            size = _size(entry.path)
+            size = regular_size(entry.path)
             entry.kind, entry.size = (NAME, 0) if size is None else (FILE, size)
             entries.append(entry)
     return [entry for entry in entries if entry]

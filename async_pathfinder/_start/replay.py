@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import sys
+from time import monotonic
 
 from .. import _threads as threads
 from .._disk import Facts
@@ -12,7 +13,7 @@ from .._disk.probes import OpenFile
 from .._fetch import prefetch, reading
 from .._flaws import Flaw
 from .._formats import page_profiles
-from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry
+from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry, spread
 from .._jobs import Job, pool
 
 TYPE_CHECKING = False
@@ -23,17 +24,19 @@ if TYPE_CHECKING:
 _CODE_BYTES, _DATA_BYTES = 16 << 20, 128 << 10
 #: What is fetched for one start at most.
 MAX_FETCHED_BYTES = 4 << 30
-_SAMPLES, _ENTRIES_PER_JOB = 4, 8
+_ENTRIES_PER_JOB = 8
+#: Where this many files open and answer in these seconds each, fetching small ones does not pay:
+#: the workers would cost the application more in turns of the GIL than it waits for that disk.
+_QUICK_FILES, _QUICK_SECONDS = 8, 0.0005
 #: A dlopen waits for the libraries' pages only while some job finishes this often.
 _PATIENCE, _POLL = 0.25, 0.002
 
 
-def _extents(entry: Entry) -> list[tuple[int, int]]:
+def _extents(entry: Entry, size: int) -> list[tuple[int, int]]:
+    """What to read of its file, which has `size` bytes by now."""
     if entry.runs:
-        return page_profiles.unpack_runs(entry.runs, entry.size)
-    return [
-        (0, min(entry.size, _CODE_BYTES if entry.path.endswith((".pyc", ".py")) else _DATA_BYTES))
-    ]
+        return page_profiles.unpack_runs(entry.runs, size)
+    return [(0, min(size, _CODE_BYTES if entry.path.endswith((".pyc", ".py")) else _DATA_BYTES))]
 
 
 def _stem(path: str) -> str:
@@ -52,15 +55,15 @@ class Replay:
         self.is_stopped = False
 
     def is_needed(self, sample: list[Entry]) -> bool:
-        """Whether any of a few files, or of the libraries, is not in memory."""
-        files = [entry for entry in sample if entry.kind == FILE and entry.size > 1]
-        libraries = sorted((e for e in sample if e.kind == LIBRARY), key=lambda e: -len(e.runs))
-        spread = (some[:: -(len(some) // _SAMPLES + 1)] for some in (files, libraries))
-        return any(map(self._is_cold, [*next(spread), *libraries[:_SAMPLES], *next(spread)]))
+        return any(map(self._is_cold, sample))
 
     def begin(self, entries: list[Entry]) -> None:
         libraries = sorted((e for e in entries if e.kind == LIBRARY), key=lambda e: -e.size)
-        small = [entry for entry in entries if entry.kind != LIBRARY]
+        files: dict[str, list[Entry]] = {}
+        for entry in (entry for entry in entries if entry.kind == FILE):
+            files.setdefault(entry.root, []).append(entry)
+        quick = {root for root, some in files.items() if self._is_quick(some)}
+        small = [entry for entry in entries if entry.kind != LIBRARY and entry.root not in quick]
         standard = os.path.dirname(os.path.realpath(os.__file__))
         self._stems = {_stem(entry.path) for entry in libraries if entry.root != standard}
         by_package: dict[str, list[Job[None]]] = {}
@@ -109,9 +112,18 @@ class Replay:
     def _is_cold(self, entry: Entry) -> bool:
         try:
             with self._open(entry) as file:
-                return any(reading.latencies(file, _extents(entry), 1))
+                return any(reading.latencies(file, _extents(entry, file.status.st_size), 1))
         except (OSError, Flaw, RecursionError):
             return True
+
+    def _is_quick(self, files: list[Entry]) -> bool:
+        sample = spread(files, _QUICK_FILES)
+        deadline = monotonic() + _QUICK_SECONDS * len(sample)
+        for entry in sample:
+            self._is_cold(entry)
+            if monotonic() > deadline:
+                return False
+        return True
 
     def _fetch(self, entries: list[Entry]) -> None:
         # Nobody awaits these jobs, so no tick would give them threads.
@@ -131,9 +143,10 @@ class Replay:
             os.lstat(entry.path)
         elif entry.kind in (FILE, LIBRARY):
             with self._open(entry) as file:
-                self._budget -= sum(size for _, size in _extents(entry))
+                extents = _extents(entry, file.status.st_size)
+                self._budget -= sum(size for _, size in extents)
                 if entry.kind == FILE:
-                    reading.read(file, _extents(entry))
+                    reading.read(file, extents)
                 else:
                     runs = entry.runs if file.status.st_size == entry.size else b""
                     largest = self._largest.setdefault(file.status.st_dev, entry.path)

@@ -6,10 +6,12 @@ A hook cannot be removed. So there is only ever one, and between blocks it does 
 from __future__ import annotations
 
 import os
+import stat
 import sys
+from binascii import crc32
 
 from .. import _threads as threads
-from .._formats.start_profiles import FILE, FOLDER, MAX_ENTRIES
+from .._formats.start_profiles import FILE, FOLDER, MAX_ENTRIES, Outline
 from .._jobs import pool
 
 TYPE_CHECKING = False
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from .replay import Replay
 
 _EVENTS = ("open", "os.listdir", "os.scandir", "import", "ctypes.dlopen")
+#: Two starts that touch the same pages differ by less than this share of resident memory.
+_NOISE = 0.02
 #: Empty while nobody watches.
 _wanted: set[str] = set()
 #: One item for each block that is open.
@@ -67,6 +71,13 @@ class Watcher:
             return False
         return all(watcher is not self for watcher, _ in _watchers)
 
+    def outline(self) -> Outline:
+        """It reads the mapped files' sizes, so it is for a worker."""
+        mapped = {line[line.find(b"/") :] for line in self.maps.split(b"\n") if b"xp " in line}
+        names = [*self.seen, *(f"{path!r} {regular_size(path)}" for path in mapped)]
+        resident = threads.own_file("status").partition(b"RssFile:")[2].split(None, 1)
+        return crc32(ascii(sorted(names)).encode()), int(resident[0]) if resident else 0
+
     def outermost_package(self) -> str:
         """Of those on the stack that were not imported before the block."""
         package = ""
@@ -76,6 +87,19 @@ class Watcher:
             if name not in self.imported_before and name in sys.modules:
                 package = str(name)
         return package.partition(".")[0][:200]
+
+
+def is_alike(now: Outline, then: Outline) -> bool:
+    return now[0] == then[0] and abs(now[1] - then[1]) <= _NOISE * then[1]
+
+
+def regular_size(path: str | bytes) -> int | None:
+    """None for anything but a regular file."""
+    try:
+        status = os.lstat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_size if stat.S_ISREG(status.st_mode) else None
 
 
 def _hook(event: str, args: tuple[Any, ...], wanted: set[str] = _wanted) -> None:
