@@ -27,11 +27,13 @@ class Fetches:
         self._patience = FOREVER if timeout is None else max(timeout, PATIENCE)
         self._known = {file.identity for file in held}
         self._largest: dict[object, str] = {}
+        self._started: dict[object, Job[prefetch.Fetched]] = {}
         self._jobs: dict[object, tuple[File, Job[prefetch.Fetched]]] = {}
         #: For each file whose file system stopped answering, the one that showed it.
         self.silent: dict[object, Silence] = {}
 
-    def add(self, files: Iterable[File]) -> None:
+    def start(self, files: Iterable[File]) -> None:
+        """Begin on files that will most likely be loaded. Nothing waits for them yet."""
         if self._facts.platform.windows:
             return
         # The largest takes longest to fetch and to open, so it starts first.
@@ -40,7 +42,13 @@ class Fetches:
                 largest = self._largest.setdefault(_device(file), file.path)
                 self._known.add(file.identity)
                 job = self._facts.afresh(prefetch.fetch, file.path, file.size, self._store, largest)
-                self._jobs[file.identity] = file, pool.hurry(job)
+                self._started[file.identity] = pool.hurry(job)
+
+    def add(self, files: list[File]) -> None:
+        self.start(files)
+        for file in files:
+            if job := self._started.get(file.identity):
+                self._jobs[file.identity] = file, job
 
     def is_over(self, file: File) -> bool:
         return file.identity not in self._jobs or self._jobs[file.identity][1].done
