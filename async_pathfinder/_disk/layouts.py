@@ -7,6 +7,7 @@ import os
 from .. import _versions as versions
 from .._catalog import COMPONENTS, CUDART
 from .._flaws import UNREADABLE, is_kind
+from .._jobs import each
 from . import probes
 
 TYPE_CHECKING = False
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 
     #: A file whose name fits: its row, path and source, and the toolkit or environment around it.
     Candidate = tuple[Component, str, Source, str | None]
-    #: A folder to list, its node, and the wheel's home that it lies in as (rank, order, pattern).
-    _Step = tuple[str, "_Node", tuple[int, int, str]]
+    #: A folder to list, its node, and the wheel's home that it lies in as (rank, folder, pattern).
+    _Step = tuple[str, "_Node", tuple[int, str, str]]
     #: Folder patterns by the kinds that they hold, most preferred first.
     Table = dict[str, str]
 
@@ -160,38 +161,36 @@ class Contents:
 
 
 class _Walk:
-    """Lists an install level by level."""
+    """Lists an install. No branch waits for another, since each folder may take a round trip."""
 
     def __init__(self, facts: Facts, layout: str, top: str, every_kind: bool) -> None:
-        self._windows = facts.platform.windows
-        self._next: list[_Step] = [(top, _tree(facts.platform, layout, every_kind), (0, 0, ""))]
+        self._facts, self._every_kind = facts, every_kind
         #: A toolkit's lib64 and include are its `targets` again, unless they lack the runtime.
         self._spare: list[_Step] = []
-        self.folders: dict[str, probes.Listing] = {}
-        self.hits: list[tuple[tuple[int, int, int], Component, str]] = []
-        while level := self._next:
-            self._next = []
-            listings = facts.listings([step[0] for step in level])
-            for (folder, node, home), listing in zip(level, listings, strict=True):
-                self.folders[folder] = listing
-                self._visit(folder, listing, node, home)
-                if "home" in node.rank_by_kind:
-                    inside = node.rank_by_kind["home"], len(self.folders), node.pattern
-                    self._visit(folder, listing, _tree(facts.platform, "wheel", every_kind), inside)
-            if self._spare and not self._next and all(hit[1] is not CUDART for hit in self.hits):
-                self._next, self._spare = self._spare, []
-        self.hits.sort(key=lambda hit: hit[0])
+        seen = self._descend((top, _tree(facts.platform, layout, every_kind), (0, "", "")))
+        self.hits = _hits(seen)
+        if self._spare and all(row is not CUDART for row, _ in self.hits):
+            seen += self._descend(self._spare[0])
+            self.hits = _hits(seen)
+        seen.sort(key=lambda one: one[0][0].count(os.sep))
+        self.folders = {step[0]: listing for step, listing in seen}
 
-    def _visit(
-        self, folder: str, listing: probes.Listing, node: _Node, home: tuple[int, int, str]
-    ) -> None:
-        above, ranks = folder.rstrip(os.sep) + os.sep, node.rank_by_kind
-        # Wheels carry private copies of each other's files, such as cuFFTMp's cufft.h.
-        is_shared = home[2] in ("", _SHARED_HOME, _TORCH_HOME)
-        for row, name in listing.components:
-            if row.kind in ranks and (is_shared or home[2] in row.package.homes):
-                self.hits.append(((home[0], home[1], ranks[row.kind]), row, above + name))
-        names = listing.names
+    def _descend(self, step: _Step) -> list[tuple[_Step, probes.Listing]]:
+        folder, node, _ = step
+        listing = self._facts.listing(folder)
+        seen, below = [(step, listing)], self._below(step, listing)
+        if "home" in node.rank_by_kind:
+            wheel = _tree(self._facts.platform, "wheel", self._every_kind)
+            inside = folder, wheel, (node.rank_by_kind["home"], folder, node.pattern)
+            seen.append((inside, listing))
+            below += self._below(inside, listing)
+        for branch in each(self._descend, below) if below else ():
+            seen += branch
+        return seen
+
+    def _below(self, step: _Step, listing: probes.Listing) -> list[_Step]:
+        folder, node, home = step
+        above, names = folder.rstrip(os.sep) + os.sep, listing.names
         if is_kind(listing.flaw, UNREADABLE):
             names = frozenset(node.named)  # A folder that cannot be listed may still be entered.
         elif (
@@ -201,12 +200,31 @@ class _Walk:
         ):
             names = names - {"targets"}
             self._spare.append((above + "targets", node.named["targets"], home))
-        spelling = {name.lower(): name for name in names} if self._windows and node.named else {}
+        windows = self._facts.platform.windows
+        spelling = {name.lower(): name for name in names} if windows and node.named else {}
+        steps = []
         for name, branch in node.named.items():
             if name in names or (spelling and (name := spelling.get(name.lower(), ""))):
-                self._next.append((above + name, branch, home))
+                steps.append((above + name, branch, home))
         for start, branch in node.numbered.items():
-            self._next += [(above + name, branch, home) for name in numbered(names, start)]
+            steps += [(above + name, branch, home) for name in numbered(names, start)]
+        return steps
+
+
+def _hits(seen: list[tuple[_Step, probes.Listing]]) -> list[tuple[Component, str]]:
+    """The files whose names fit the folder that they are in, most preferred first."""
+    ranked = []
+    places: dict[str, int] = {}
+    for (folder, node, home), listing in seen:
+        above, ranks = folder.rstrip(os.sep) + os.sep, node.rank_by_kind
+        # Wheels carry private copies of each other's files, such as cuFFTMp's cufft.h.
+        is_shared = home[2] in ("", _SHARED_HOME, _TORCH_HOME)
+        place = places.setdefault(home[1], len(places))
+        for row, name in listing.components:
+            if row.kind in ranks and (is_shared or home[2] in row.package.homes):
+                ranked.append(((home[0], place, ranks[row.kind]), row, above + name))
+    ranked.sort(key=lambda hit: hit[0])
+    return [(row, path) for _, row, path in ranked]
 
 
 def contents(
@@ -214,9 +232,7 @@ def contents(
 ) -> Contents:
     """What `top` holds, if it is laid out like `layout`. Without `every_kind`, only libraries."""
     walk = facts.derive(_Walk, layout, top, every_kind)
-    return Contents(
-        [(row, path, source, prefix) for _, row, path in walk.hits], walk.folders, source
-    )
+    return Contents([(row, path, source, prefix) for row, path in walk.hits], walk.folders, source)
 
 
 def wheel_site(folder: str) -> tuple[str, int | None] | None:
