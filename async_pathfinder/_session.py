@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from ._cache import View
     from ._catalog import Component
-    from ._choose.resolver import Trail
+    from ._choose import Trail
     from ._jobs import T
     from ._types import Cuda
 

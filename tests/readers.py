@@ -40,7 +40,7 @@ READERS = {
     "pe": lambda data: pe.Pe(source(data), 0x8664).linkage(),
     "ld_cache": lambda data: ld_cache.entries(data, 62),
     "profiles": read_profiles,
-    "start": start_profiles.decode,
+    "start": lambda data: (start_profiles.decode_sample(data), start_profiles.decode(data)),
     "manifest": manifest.decode,
 }
 

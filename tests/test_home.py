@@ -192,6 +192,13 @@ def test_run_becomes_the_command(machine):
     assert machine.command("run").returncode == 2
 
 
+def test_run_takes_a_script_without_a_first_line(machine):
+    machine.runtime(12)
+    script = machine.file("build it", 'echo "$1"; exit 3', mode=0o755)
+    result = machine.command("run", "--", script, "$(a word)")
+    assert (result.returncode, result.stdout) == (3, "$(a word)\n")
+
+
 def test_a_librarys_headers_beat_another_releases_in_the_toolkit(machine):
     machine.toolkit("usr/local/cuda", "12.8")
     machine.file("usr/local/cuda/include/cudnn.h")

@@ -116,6 +116,49 @@ def test_it_learns_again_only_when_the_start_has_changed(machine, store):
     assert "added.py" in profile(store)
 
 
+def test_an_unchanged_start_is_not_studied_and_one_new_file_is(machine, store):
+    code = """
+        with sync.warm_start():
+            import app
+            [open(f"{app.__path__[0]}/{name}") for name in os.environ.get("MORE", "").split()]
+        from async_pathfinder._fetch import profiles
+        show(profiles.finish(30)[0][0])
+    """
+    machine.run(code)
+    assert machine.run(code) == "already knew this start"
+    machine.file("site/app/more.json")
+    machine.set(MORE="more.json")
+    assert machine.run(code).startswith("learned ")
+    assert "more.json" in profile(store)
+
+
+def test_an_upgraded_library_of_the_same_name_is_learned_again(machine, store):
+    machine.run(START)
+    before = profile(store)["libbig.so"].size
+    machine.library("site/app/libbig.so", code=BIG.replace("32 << 20", "33 << 20"))
+    machine.run(START)
+    assert profile(store)["libbig.so"].size > before
+
+
+@pytest.mark.parametrize(("seconds", "is_quick"), [(60, True), (-1, False)])
+def test_of_a_quick_disk_only_the_libraries_are_fetched(machine, store, seconds, is_quick):
+    machine.run(START)
+    evict([machine.site / "app/libbig.so"])
+    opened = machine.run(f"""
+        from async_pathfinder._start import replay
+        replay._QUICK_SECONDS = {seconds}
+        seen, sent, send = set(), [], os.sendfile
+        os.sendfile = lambda *args: sent.append(send(*args))
+        sys.addaudithook(lambda event, args: event == "open" and seen.add(str(args[0])))
+        sys.modules["app"] = sys
+        with sync.warm_start(): settled_threads(1)
+        show([sum("/app/__pycache__/" in path for path in seen), sum(sent) >> 20])
+    """)
+    small_files, library_megabytes = opened
+    assert small_files < 20 if is_quick else small_files == 41
+    assert library_megabytes >= 8
+
+
 def test_the_command_learns_for_a_container_with_a_read_only_cache(machine, store):
     result = machine.command("warm", "--import", "app", "--name", "web")
     assert result.stdout.splitlines()[-1].startswith("learned ")
@@ -192,6 +235,8 @@ def test_a_profile_opens_only_regular_files_below_its_roots(machine, store):
     entries = [Entry(kind, root, f"{root}/{n}", 99) for kind in (FILE, LIBRARY) for n in names]
     replace_profile(store, [Entry(FOLDER, root, f"{root}/folder"), *entries])
     code = f"""
+        from async_pathfinder._start import replay
+        replay._QUICK_SECONDS = -1
         seen = set()
         events = "open", "os.listdir"
         sys.addaudithook(lambda event, args: event in events and seen.add(str(args[0])))

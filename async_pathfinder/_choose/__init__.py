@@ -14,15 +14,34 @@ from .._waiting import Survey
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Sequence
 
     from .._catalog import Component
-    from .._disk import Facts
+    from .._disk import Facts, packages
     from .._disk.copies import Copy
     from .._disk.layouts import Candidate
     from .._disk.order import SearchOrder
+    from .._flaws import Flaw
     from .._jobs import Job
     from .._request import Constraint
+
+
+class Trail:
+    """The search for one component: each copy that it met, with the objection to it if any."""
+
+    #: After a miss: the wheels of its package that are installed, of any major.
+    wheels: Sequence[packages.Dist] = ()
+    #: The one of them that is for this answer, and whether it has lost the file.
+    own_wheel: packages.Dist | None = None
+    is_gone = False
+
+    def __init__(self, component: Component, tiers: list[Tier], architecture: str | None) -> None:
+        self.component = component
+        self.tiers = tiers
+        self.architecture = architecture
+        self.copies: list[tuple[Copy, Flaw | None]] = []
+        self.winner: Copy | None = None
+        self.last_root: roots.Survey | None = None
 
 
 class Surveyor:
@@ -47,6 +66,8 @@ class Surveyor:
         #: For each of NVIDIA's wheels, the packages that require it; see `ask_who_requires`.
         self.required_by: dict[str, list[str]] = {}
         self.started: dict[Tier, list[Job[roots.Survey]]] = {}
+        #: The rows that have been resolved.
+        self.trails: dict[Component, Trail] = {}
 
     def tiers(self, row: Component) -> list[Tier]:
         if row.base in self.order.overrides:

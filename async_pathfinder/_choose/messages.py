@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
     from .._disk.order import Tier
     from .._types import Outcome
-    from .resolver import Resolver, Trail
+    from . import Trail
+    from .resolver import Resolver
 
 SHOWN = 4
 

@@ -11,7 +11,8 @@ from .remedies import remedy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .resolver import Resolver, Trail
+    from . import Trail
+    from .resolver import Resolver
 
 
 def not_found(resolver: Resolver, trail: Trail, major: int | None) -> NotFoundError:

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
     from .._catalog import Component
     from .._disk.packages import Dist
-    from .resolver import Resolver, Trail
+    from . import Trail
+    from .resolver import Resolver
 
 
 def quoted(word: str) -> str:

@@ -17,51 +17,18 @@ from .._disk.order import Tier
 from .._flaws import ABSENT, NOT_A_FOLDER, OTHER_ABI, OTHER_ARCHITECTURE, OTHER_CUDA, Flaw, is_kind
 from .._jobs import pool
 from .._waiting import together
-from . import Surveyor, majors
+from . import Surveyor, Trail, majors
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from .._catalog import Component
-    from .._disk import Facts
     from .._disk.copies import Copy
     from .._disk.layouts import Candidate
-    from .._disk.order import SearchOrder
-    from .._request import Constraint
-
-
-class Trail:
-    """The search for one component: each copy that it met, with the objection to it if any."""
-
-    #: After a miss: the wheels of its package that are installed, of any major.
-    wheels: Sequence[packages.Dist] = ()
-    #: The one of them that is for this answer, and whether it has lost the file.
-    own_wheel: packages.Dist | None = None
-    is_gone = False
-
-    def __init__(self, component: Component, tiers: list[Tier], architecture: str | None) -> None:
-        self.component = component
-        self.tiers = tiers
-        self.architecture = architecture
-        self.copies: list[tuple[Copy, Flaw | None]] = []
-        self.winner: Copy | None = None
-        self.last_root: roots.Survey | None = None
 
 
 class Resolver(Surveyor):
-    def __init__(
-        self,
-        facts: Facts,
-        order: SearchOrder,
-        held: tuple[str, ...],
-        argument: Constraint | None,
-        every_kind: bool,
-    ) -> None:
-        super().__init__(facts, order, held, argument, every_kind)
-        self._choice: majors.Choice | None = None
-        self._is_steered = False
-        self._trails: dict[Component, Trail] = {}
+    _choice: majors.Choice | None = None
+    _is_steered = False
 
     def steered(self, choice: majors.Choice, ahead: list[Tier]) -> Resolver:
         """The same search for another major, with some places ahead of the usual ones."""
@@ -92,11 +59,11 @@ class Resolver(Surveyor):
 
     async def resolve(self, row: Component, architecture: str | None = None) -> Trail:
         """The trail up to the winner."""
-        if architecture or (trail := self._trails.get(row)) is None:
+        if architecture or (trail := self.trails.get(row)) is None:
             trail = Trail(row, self.tiers(row), architecture)
             await self.follow(trail, to_the_end=False)
             if not architecture:
-                trail = self._trails.setdefault(row, trail)
+                trail = self.trails.setdefault(row, trail)
         return trail
 
     async def every_copy(self, row: Component) -> Trail:

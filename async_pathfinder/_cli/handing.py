@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 
@@ -85,4 +86,10 @@ def _become(command: list[str], env: dict[str, str]) -> int:
     # Python ignores these two, and a program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execvpe(command[0], command, env)
+    try:
+        os.execvpe(command[0], command, env)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    # A script without a #! line. The shell runs it, as it would for `env`.
+    os.execve("/bin/sh", ["sh", "-c", 'exec "$@"', "sh", *command], env)

@@ -12,7 +12,7 @@ from .findings import Findings, named
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .._choose.resolver import Trail
+    from .._choose import Trail
     from .._model import DriverInfo, Found, Report
     from .._session import Session
 

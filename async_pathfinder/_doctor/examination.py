@@ -7,9 +7,8 @@ from .. import _find
 from .. import _request as request
 from .. import _versions as versions
 from .._cache import View
-from .._choose import compiler, messages
+from .._choose import Trail, compiler, messages
 from .._choose.conflicts import conflicts
-from .._choose.resolver import Trail
 from .._disk import targets
 from .._errors import PathfinderError, UnknownNameError
 from .._jobs import Silence

@@ -18,7 +18,8 @@ from .findings import Findings, bound, displaced, named, worse_rival
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .._choose.resolver import Resolver, Trail
+    from .._choose import Trail
+    from .._choose.resolver import Resolver
     from .._disk import Facts
     from .._disk.copies import Copy
     from .._disk.probes import File

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from .._catalog import Component
-    from .._choose.resolver import Trail
+    from .._choose import Trail
     from .._types import Cuda
 
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from .. import _request as request
-from .._choose import messages, refusal
+from .._choose import Trail, messages, refusal
 from .._choose.majors import Choice
-from .._choose.resolver import Trail
 from .._errors import NotFoundError
 from .._jobs import Silence
 from .._model import Explanation

@@ -13,7 +13,8 @@ from .needs import HELD, INDIRECT, LINKED, OPTIONAL, Demand, Need, User
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .._choose.resolver import Resolver, Trail
+    from .._choose import Trail
+    from .._choose.resolver import Resolver
     from .._disk.copies import Copy
 
 

@@ -18,7 +18,8 @@ from .outcome import Service
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._catalog import Component
-    from .._choose.resolver import Resolver, Trail
+    from .._choose import Trail
+    from .._choose.resolver import Resolver
     from .._disk import Facts
     from .._session import Session
     from .._types import Source
