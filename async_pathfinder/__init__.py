@@ -94,9 +94,11 @@ else:
     def __getattr__(name: str) -> object:
         # On first use only, so that sync callers never pay for anyio.
         if name == "sync":
+            import sys
+
             from .sync import find  # noqa: F401 - `from . import sync` would come back here
 
-            return globals()[name]
+            return sys.modules[f"{__name__}.sync"]
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from . import _verbs as verbs

@@ -53,6 +53,19 @@ def test_on_a_slow_mount_the_loader_hardly_waits_for_a_page(machine, real, store
     assert read <= plain_bytes
 
 
+def test_a_small_library_with_large_parts_does_not_measure_the_disk(machine):
+    machine.library("site/nvidia/cudnn/lib/libcudnn.so.9")
+    code = "const char table[1 << 20] = {1};"
+    machine.library("site/nvidia/cudnn/lib/libcudnn_ops.so.9", code=code)
+    assert machine.run("""
+        from async_pathfinder._fetch import guessing
+        measured, measure = [], guessing.bytes_per_round_trip
+        guessing.bytes_per_round_trip = lambda path: measured.append(path) or measure(path)
+        sync.load("cudnn")
+        show([os.path.basename(path) for path in measured])
+    """) == ["libcudnn_ops.so.9"]
+
+
 def test_nothing_extra_is_read_of_a_cached_library(machine, store):
     machine.set(ASYNC_PATHFINDER_PROFILES="off")
     code = """

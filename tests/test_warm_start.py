@@ -132,6 +132,55 @@ def test_an_unchanged_start_is_not_studied_and_one_new_file_is(machine, store):
     assert "more.json" in profile(store)
 
 
+def test_mapped_weights_do_not_hide_that_a_library_is_used_more(machine, store):
+    weights = machine.file("work/weights")
+    os.truncate(weights, 400 << 20)
+    code = f"""
+        import mmap
+        with sync.warm_start(), open({str(weights)!r}) as file:
+            import app
+            mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+            show(sum(mapped[::4096]))
+    """
+    machine.run(code)
+    before = megabytes(profile(store)["libbig.so"])
+    machine.set(MEGABYTES=14)
+    machine.run(code)
+    assert megabytes(profile(store)["libbig.so"]) > before
+
+
+def test_a_file_that_an_upgrade_adds_is_learned(machine, store):
+    code = f"with sync.warm_start(): show(attempt(lambda: open('{machine.site}/app/new').read()))"
+    machine.file("site/app-1.0.dist-info/RECORD", "app/__init__.py,,")
+    machine.run(code)
+    machine.file("site/app/new", "text")
+    machine.run(code)
+    assert profile(store)["new"].kind == FILE
+
+
+def test_a_dead_root_does_not_stop_the_fetch_from_the_others(machine, store, mount):
+    machine.run(START)
+    machine.file("remote/file")
+    dead = mount(machine.root / "remote")
+    library = profile(store)["libbig.so"]
+    remote = [Entry(FILE, str(dead.path), f"{dead.path}/file")]
+    replace_profile(store, [*remote, library])
+    evict([library.path])
+    dead.hang()
+    sent = machine.run("""
+        import time
+        sent, send = [], os.sendfile
+        os.sendfile = lambda *args: sent.append(send(*args))
+        sys.modules["app"] = sys
+        with sync.warm_start():
+            for _ in range(2000):
+                if sum(sent) >> 20 < 8: time.sleep(0.01), os.listdir("/")
+            show(sum(sent) >> 20)
+            sys.stdout.flush(); os._exit(0)
+    """)
+    assert sent >= 8
+
+
 def test_an_upgraded_library_of_the_same_name_is_learned_again(machine, store):
     machine.run(START)
     before = profile(store)["libbig.so"].size

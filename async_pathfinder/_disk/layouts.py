@@ -167,13 +167,16 @@ class _Walk:
         self._facts, self._every_kind = facts, every_kind
         #: A toolkit's lib64 and include are its `targets` again, unless they lack the runtime.
         self._spare: list[_Step] = []
-        seen = self._descend((top, _tree(facts.platform, layout, every_kind), (0, "", "")))
+        seen = self._walk((top, _tree(facts.platform, layout, every_kind), (0, "", "")))
         self.hits = _hits(seen)
         if self._spare and all(row is not CUDART for row, _ in self.hits):
-            seen += self._descend(self._spare[0])
+            seen += self._walk(self._spare[0])
             self.hits = _hits(seen)
-        seen.sort(key=lambda one: one[0][0].count(os.sep))
         self.folders = {step[0]: listing for step, listing in seen}
+
+    def _walk(self, top: _Step) -> list[tuple[_Step, probes.Listing]]:
+        """Shallow folders first."""
+        return sorted(self._descend(top), key=lambda one: one[0][0].count(os.sep))
 
     def _descend(self, step: _Step) -> list[tuple[_Step, probes.Listing]]:
         folder, node, _ = step

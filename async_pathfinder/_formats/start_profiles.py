@@ -1,6 +1,7 @@
 """What one application's start touched, as a value of the profile store.
 
-    the outline: digest (u32), resident KiB (u64) | length of the sample (u32) | sample | entries
+    outline | length of the sample (u32) | sample | entries
+    outline: digest (u32), least and most resident KiB (u64 each)
     entry: kind (u8), path length (u16), file size (u64), length of the runs (u32), path, runs
 
 The sample is a dozen of the entries, so that a start from memory need not decode the rest.
@@ -19,10 +20,10 @@ MAX_ENTRIES = 20_000
 MAX_BYTES = 2 << 20
 #: A folder is listed, a name looked up, a file read from its start, and a library by its runs.
 ROOT, FOLDER, NAME, FILE, LIBRARY, PACKAGE = range(6)
-_HEAD, _PREFACE = Struct("<BHQI"), Struct("<IQI")
+_HEAD, _PREFACE = Struct("<BHQI"), Struct("<IQQI")
 _SAMPLES = 4
-#: A checksum of the names that a start used, and how much of its mapped files it had touched.
-Outline = tuple[int, int]
+#: An unchanged start has this checksum of its files, and so many KiB of mapped files in memory.
+Outline = tuple[int, int, int]
 
 
 class Entry:
@@ -44,7 +45,7 @@ def spread(entries: list[Entry], count: int = _SAMPLES) -> list[Entry]:
     return entries[:: -(len(entries) // count + 1)]
 
 
-def encode(entries: list[Entry], outline: Outline = (0, 0)) -> bytes:
+def encode(entries: list[Entry], outline: Outline = (0, 0, 0)) -> bytes:
     """The first of `entries` that fit the limits."""
     files = [entry for entry in entries if entry.kind == FILE and entry.size > 1]
     libraries = sorted((e for e in entries if e.kind == LIBRARY), key=lambda e: -len(e.runs))
@@ -69,9 +70,9 @@ def _pack(entries: list[Entry], limit: int) -> bytes:
 def _parts(data: bytes) -> tuple[Outline, bytes, bytes]:
     if not _PREFACE.size <= len(data) <= MAX_BYTES:
         raise _foreign()
-    digest, resident, size = _PREFACE.unpack_from(data)
+    digest, least, most, size = _PREFACE.unpack_from(data)
     end = _PREFACE.size + size
-    return (digest, resident), data[_PREFACE.size : end], data[end:]
+    return (digest, least, most), data[_PREFACE.size : end], data[end:]
 
 
 def decode_sample(data: bytes) -> tuple[Outline, list[Entry]]:

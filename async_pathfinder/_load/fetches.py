@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from .._disk.probes import File
     from .._jobs import Job
 
+#: The first file to be fetched measures its disk, and a smaller one may be too small for that.
+_LARGE = 16 << 20
+
 
 class Fetches:
     def __init__(
@@ -25,30 +28,31 @@ class Fetches:
         self._facts = facts
         self._store = store
         self._patience = FOREVER if timeout is None else max(timeout, PATIENCE)
-        self._known = {file.identity for file in held}
+        self._held = {file.identity for file in held}
         self._largest: dict[object, str] = {}
         self._started: dict[object, Job[prefetch.Fetched]] = {}
         self._jobs: dict[object, tuple[File, Job[prefetch.Fetched]]] = {}
         #: For each file whose file system stopped answering, the one that showed it.
         self.silent: dict[object, Silence] = {}
 
-    def start(self, files: Iterable[File]) -> None:
-        """Begin on files that will most likely be loaded. Nothing waits for them yet."""
-        if self._facts.platform.windows:
-            return
+    def begin_largest(self, files: Iterable[File]) -> None:
+        """Give a head start to a file that will most likely be loaded. Nothing waits for it yet."""
+        new = (file for file in files if file.identity not in self._held and file.size > _LARGE)
+        if largest := max(new, key=lambda file: file.size, default=None):
+            self._start(largest)
+
+    def add(self, files: Iterable[File]) -> None:
         # The largest takes longest to fetch and to open, so it starts first.
         for file in sorted(files, key=lambda file: -file.size):
-            if file.linkage and file.identity not in self._known:
-                largest = self._largest.setdefault(_device(file), file.path)
-                self._known.add(file.identity)
-                job = self._facts.afresh(prefetch.fetch, file.path, file.size, self._store, largest)
-                self._started[file.identity] = pool.hurry(job)
-
-    def add(self, files: list[File]) -> None:
-        self.start(files)
-        for file in files:
-            if job := self._started.get(file.identity):
+            if job := self._started.get(file.identity) or self._start(file):
                 self._jobs[file.identity] = file, job
+
+    def _start(self, file: File) -> Job[prefetch.Fetched] | None:
+        if self._facts.platform.windows or not file.linkage or file.identity in self._held:
+            return None
+        largest = self._largest.setdefault(_device(file), file.path)
+        job = self._facts.afresh(prefetch.fetch, file.path, file.size, self._store, largest)
+        return self._started.setdefault(file.identity, pool.hurry(job))
 
     def is_over(self, file: File) -> bool:
         return file.identity not in self._jobs or self._jobs[file.identity][1].done

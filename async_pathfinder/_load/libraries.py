@@ -117,7 +117,7 @@ class Loading:
         self._store = path if is_read else None
         fetches = Fetches(facts, self._store, held, session.timeout)
         # Planning takes a dozen round trips. Only a wheel's copy is nearly sure to survive it.
-        fetches.start(copy.file for copy in copies if copy.source == "wheel")
+        fetches.begin_largest(copy.file for copy in copies if copy.source == "wheel")
         steps = await self.approve(await Planner(session, mapped, held, self.lean).plan(copies))
         return list(dict.fromkeys(steps)), fetches
 

@@ -15,7 +15,7 @@ from .._run import run
 from .._session import unsupported
 from .._waiting import briefly, first_of
 from .replay import Replay
-from .watching import Watcher, is_alike
+from .watching import Watcher
 
 MAX_NAME = 100
 #: The block waits this long for the fetch to get under way, which otherwise competes for the GIL.
@@ -44,7 +44,7 @@ class Block:
         self._store: str | None = None
         #: Whether there is a profile; None until the store has answered.
         self._is_known: bool | None = None
-        self._outline = 0, 0
+        self._outline = 0, 0, 0
 
     async def enter(self) -> None:
         if sys.platform != "linux" or unsupported():
@@ -80,14 +80,14 @@ class Block:
             return None
 
         def study() -> tuple[dict[bytes, bytes], profiles.Outcome]:
-            outline = self._watcher.outline()
+            (digest, resident), (known, least, most) = self._watcher.measure(), self._outline
             # The full comparison would cost a start from memory more than all the rest.
-            if self._is_known and is_alike(outline, self._outline):
+            if self._is_known and digest == known and least <= resident <= most:
                 return {}, ("already knew this start", False)
             from . import learning
 
             old = _entries(profiles.read(store).get(self._key, b""))
-            return learning.study(self._key, self._watcher, outline, old, error is None)
+            return learning.study(self._key, self._watcher, digest, resident, old, error is None)
 
         saving = profiles.save(store, study)
         return None if self._is_known or error else saving

@@ -10,7 +10,7 @@ from .._disk import Facts
 from .._disk.order import SearchOrder
 from .._fetch import pagemap, profiles
 from .._formats import page_profiles, start_profiles
-from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry, Outline
+from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry
 from .scope import Scope
 from .watching import Watcher, regular_size
 
@@ -18,6 +18,8 @@ from .watching import Watcher, regular_size
 _GROWTH, _WASTE = 0.02, 0.25
 #: Which neighbours the kernel maps along with a page varies from start to start.
 _NOISE_BYTES = 256 << 10
+#: A start from memory maps a few hundredths more of the same libraries than a cold one.
+_RESIDENT_NOISE = 0.05
 #: A smaller file may be mapped into a gap, out of order.
 _LARGE = 2 << 20
 #: glibc also looks for these in each folder, for builds that suit the processor.
@@ -25,7 +27,7 @@ _LOADER_FOLDERS = ("glibc-hwcaps", "tls", "haswell", "avx512_1", "x86_64", "aarc
 
 
 def study(
-    key: bytes, watched: Watcher, outline: Outline, old: list[Entry], is_whole: bool
+    key: bytes, watched: Watcher, digest: int, resident: int, old: list[Entry], is_whole: bool
 ) -> tuple[dict[bytes, bytes], profiles.Outcome]:
     """The new entry of the store, unless the `old` profile still serves."""
     order = SearchOrder()
@@ -43,6 +45,8 @@ def study(
     _assign_packages(facts, libraries, watched.loaded_for)
     entries = [*libraries, *_loader_misses(facts, scope, libraries)]
     entries += [entry for one in opened for entry in (*_import_misses(scope, one), one)]
+    slack = int(max(_RESIDENT_NOISE * size * 1e6, _NOISE_BYTES)) >> 10
+    outline = digest, max(resident - slack, 0), resident + slack
     value = start_profiles.encode(list({(e.kind, e.path): e for e in entries}.values()), outline)
     return {key: value}, (f"learned {told}", False)
 

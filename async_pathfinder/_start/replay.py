@@ -14,7 +14,7 @@ from .._fetch import prefetch, reading
 from .._flaws import Flaw
 from .._formats import page_profiles
 from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry, spread
-from .._jobs import Job, pool
+from .._jobs import Job, each, pool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ MAX_FETCHED_BYTES = 4 << 30
 _ENTRIES_PER_JOB = 8
 #: Where this many files open and answer in these seconds each, fetching small ones does not pay:
 #: the workers would cost the application more in turns of the GIL than it waits for that disk.
-_QUICK_FILES, _QUICK_SECONDS = 8, 0.0005
+_QUICK_FILES, _QUICK_SECONDS = 8, 0.001
 #: A dlopen waits for the libraries' pages only while some job finishes this often.
 _PATIENCE, _POLL = 0.25, 0.002
 
@@ -59,21 +59,26 @@ class Replay:
 
     def begin(self, entries: list[Entry]) -> None:
         libraries = sorted((e for e in entries if e.kind == LIBRARY), key=lambda e: -e.size)
-        files: dict[str, list[Entry]] = {}
-        for entry in (entry for entry in entries if entry.kind == FILE):
-            files.setdefault(entry.root, []).append(entry)
-        quick = {root for root, some in files.items() if self._is_quick(some)}
-        small = [entry for entry in entries if entry.kind != LIBRARY and entry.root not in quick]
         standard = os.path.dirname(os.path.realpath(os.__file__))
         self._stems = {_stem(entry.path) for entry in libraries if entry.root != standard}
         by_package: dict[str, list[Job[None]]] = {}
         for entry in libraries:
             by_package.setdefault(entry.package, []).append(Job(self._fetch, [entry]))
         self.held_back = by_package
+        by_root: dict[str, list[Entry]] = {}
+        for entry in (entry for entry in entries if entry.kind != LIBRARY):
+            by_root.setdefault(entry.root, []).append(entry)
+        # Library fetches would make a quick disk look slow, so they come second. If a root is dead,
+        # the block's next import starts them.
+        each(self._begin_small, by_root.values())
         self.keep_pace()
-        for at in range(0, len(small), _ENTRIES_PER_JOB):
-            pool.start(Job(self._fetch, small[at : at + _ENTRIES_PER_JOB]))
-        pool.widen()
+
+    def _begin_small(self, entries: list[Entry]) -> None:
+        files = [entry for entry in entries if entry.kind == FILE]
+        if not files or not self._is_quick(files):
+            for at in range(0, len(entries), _ENTRIES_PER_JOB):
+                pool.start(Job(self._fetch, entries[at : at + _ENTRIES_PER_JOB]))
+            pool.widen()
 
     def keep_pace(self) -> None:
         """Libraries are most of the bytes, so a package's are fetched only once it is imported."""

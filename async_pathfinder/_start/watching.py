@@ -11,7 +11,7 @@ import sys
 from binascii import crc32
 
 from .. import _threads as threads
-from .._formats.start_profiles import FILE, FOLDER, MAX_ENTRIES, Outline
+from .._formats.start_profiles import FILE, FOLDER, MAX_ENTRIES
 from .._jobs import pool
 
 TYPE_CHECKING = False
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from .replay import Replay
 
 _EVENTS = ("open", "os.listdir", "os.scandir", "import", "ctypes.dlopen")
-#: Two starts that touch the same pages differ by less than this share of resident memory.
-_NOISE = 0.02
 #: Empty while nobody watches.
 _wanted: set[str] = set()
 #: One item for each block that is open.
@@ -71,12 +69,13 @@ class Watcher:
             return False
         return all(watcher is not self for watcher, _ in _watchers)
 
-    def outline(self) -> Outline:
-        """It reads the mapped files' sizes, so it is for a worker."""
-        mapped = {line[line.find(b"/") :] for line in self.maps.split(b"\n") if b"xp " in line}
-        names = [*self.seen, *(f"{path!r} {regular_size(path)}" for path in mapped)]
+    def measure(self) -> tuple[int, int]:
+        """A checksum of the files' names and sizes, and the KiB of mapped files in memory."""
+        code = (line[line.find(b"/") :] for line in self.maps.split(b"\n") if b"xp " in line)
+        paths = sorted({*self.seen, *map(os.fsdecode, code)})
+        digest = crc32(ascii([(path, regular_size(path)) for path in paths]).encode())
         resident = threads.own_file("status").partition(b"RssFile:")[2].split(None, 1)
-        return crc32(ascii(sorted(names)).encode()), int(resident[0]) if resident else 0
+        return digest, int(resident[0]) if resident else 0
 
     def outermost_package(self) -> str:
         """Of those on the stack that were not imported before the block."""
@@ -89,11 +88,7 @@ class Watcher:
         return package.partition(".")[0][:200]
 
 
-def is_alike(now: Outline, then: Outline) -> bool:
-    return now[0] == then[0] and abs(now[1] - then[1]) <= _NOISE * then[1]
-
-
-def regular_size(path: str | bytes) -> int | None:
+def regular_size(path: str) -> int | None:
     """None for anything but a regular file."""
     try:
         status = os.lstat(path)
