@@ -1,22 +1,20 @@
 """Reads and writes the files that the user names, for the async verbs.
 
-The read uses aiofiles on an asyncio loop of its own, on a worker. So it serves trio too, and a
-caller can walk away from a file that hangs: aiofiles would otherwise wait to close it. Its executor
-is our pool, since a read that hangs in asyncio's own would hold up the exit.
+Each is one job from open to close. So it serves trio too, and a caller can walk away from a file
+that hangs, which the worker closes if it ever answers.
 """
 
 from __future__ import annotations
 
-import asyncio
 import os
-from concurrent.futures import Executor, Future
 from typing import TYPE_CHECKING, Any
 
 import aiofiles
 
 from . import _tasks as tasks
 from ._disk import atomic
-from ._jobs import Job, pool
+from ._jobs import Job
+from ._run import run
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -24,23 +22,11 @@ if TYPE_CHECKING:
     from ._jobs import T
 
 
-class _Workers(Executor):
-    def submit(self, function: Callable[..., T], /, *args: Any, **named: Any) -> Future[T]:
-        future: Future[T] = Future()
+class _Worker:
+    """All that aiofiles asks of a loop. Under gevent, a real loop on a worker leaks descriptors."""
 
-        def work() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(function(*args, **named))
-                except Exception as error:
-                    future.set_exception(error)
-
-        pool.hurry(Job(work))
-        pool.widen()  # Nobody awaits the job itself, so no tick would do this.
-        return future
-
-
-_workers = _Workers()
+    async def run_in_executor(self, _: None, function: Callable[[], T]) -> T:
+        return function()
 
 
 async def _on_a_worker(function: Callable[[], T]) -> T:
@@ -58,11 +44,14 @@ async def _on_a_worker(function: Callable[[], T]) -> T:
 
 
 async def read(path: str | os.PathLike[str], limit: int) -> bytes:
-    async def work() -> bytes:
-        async with aiofiles.open(path, "rb", executor=_workers) as file:
+    async def work(loop: Any) -> bytes:
+        file = await aiofiles.open(path, "rb", loop=loop)
+        try:
             return await file.read(limit)
+        finally:
+            await file.close()
 
-    return await tasks.run(_on_a_worker(lambda: asyncio.run(work())))
+    return await tasks.run(_on_a_worker(lambda: run(work(_Worker()))))
 
 
 async def write(path: str | os.PathLike[str], content: bytes) -> None:

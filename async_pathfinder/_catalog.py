@@ -67,6 +67,8 @@ class Component:
     parts: str = ""
     #: Why `load_all` leaves it out unless it is named.
     only_by_name = ""
+    #: Its constructor needs a thread's ordinary stack.
+    crashes_in_greenlet = False
     #: The CUDA majors that each number in the file name stands for; None where they are equal.
     majors_by_abi: dict[int, range] | None = None
     #: System libraries whose symbols it uses without naming them.
@@ -233,8 +235,7 @@ for _name in ("c", "ial", "icc", "idei", "if", "ig", "im", "ist", "isu", "itc", 
     _library(f"npp{_name}", _NPP)
 _library("nvjpeg", _NVJPEG)
 _library("cufile", _CUFILE, windows=False, majors_by_abi={}, undeclared=("librt.so.1",))
-# Its constructor also crashes when it runs in a greenlet.
-_library("cupti", _CUPTI, only_by_name="it is a profiler")
+_library("cupti", _CUPTI, only_by_name="it is a profiler", crashes_in_greenlet=True)
 _library("nvToolsExt", Package(PORTABLE, "nvidia-nvtx-cu12", "nvidia/nvtx", "cuda-nvtx"))
 _library("cudla", _CUDLA, majors_by_abi={})
 _library(

@@ -10,7 +10,7 @@ import anyio
 import anyio.lowlevel
 
 from . import _request as request
-from ._errors import PathfinderError
+from ._errors import PathfinderError, SearchTimeoutError
 from ._jobs import Job, pool
 from ._waiting import Host, Pacer, Request, Survey
 
@@ -27,10 +27,16 @@ if TYPE_CHECKING:
 _PASSES_PER_TURN = 3
 
 
+def _asyncio_loop() -> Any:
+    """None under trio."""
+    is_asyncio = anyio.get_cancelled_exc_class().__module__.startswith("asyncio")
+    return sys.modules["asyncio"].get_running_loop() if is_asyncio else None
+
+
 def _call_soon() -> Any:
     """This loop's way in from another thread. anyio's own blocks that thread until it is done."""
-    if anyio.get_cancelled_exc_class().__module__.startswith("asyncio"):
-        return sys.modules["asyncio"].get_running_loop().call_soon_threadsafe
+    if loop := _asyncio_loop():
+        return loop.call_soon_threadsafe
     return sys.modules["trio"].lowlevel.current_trio_token().run_sync_soon
 
 
@@ -43,6 +49,9 @@ async def run(verb: Coroutine[Any, Any, T]) -> T:
         while not driver.outcome:
             async with anyio.create_task_group() as group:
                 await driver.serve(group)
+    except BaseExceptionGroup as errors:  # trio raises Ctrl-C in whichever task is running.
+        others = errors.split(anyio.get_cancelled_exc_class())[1]
+        raise (others or errors).exceptions[0] from None
     finally:
         pool.wakers.discard(driver.wake)
         verb.close()
@@ -56,9 +65,9 @@ async def run(verb: Coroutine[Any, Any, T]) -> T:
 class _Driver:
     def __init__(self, verb: Coroutine[Any, Any, object]) -> None:
         self._verb = verb
-        self._call_soon = _call_soon()
+        self._loop, self._call_soon = _asyncio_loop(), _call_soon()
         self._news = anyio.Event()
-        self._called = False
+        self._called = self._has_news = False
         self._reply: bool | None = None
         #: The surveys that have a task, and what that task sleeps on.
         self._surveys: dict[Job[Any], anyio.Event] = {}
@@ -106,14 +115,26 @@ class _Driver:
     async def _sleep(self, seconds: float) -> bool:
         """Whether there was news before `seconds` had passed."""
         if seconds:
-            with anyio.move_on_after(seconds) as scope:
-                await self._news.wait()
-            if scope.cancelled_caught:
-                return False
+            await self._wait(seconds)
             self._news = anyio.Event()
+            if not self._has_news:
+                return False
+            self._has_news = False
         for survey in [survey for survey in self._surveys if survey.done]:
             self._surveys.pop(survey).set()
         return True
+
+    async def _wait(self, seconds: float) -> None:
+        if not self._loop:
+            with anyio.move_on_after(seconds):
+                await self._news.wait()
+            return
+        # In older releases of anyio, a scope that expires can swallow the host's `Task.cancel`.
+        timer = self._loop.call_later(seconds, self._news.set)
+        try:
+            await self._news.wait()
+        finally:
+            timer.cancel()
 
     def wake(self) -> None:
         # On a worker. One call into the loop serves all that finish before the loop gets to it.
@@ -123,7 +144,7 @@ class _Driver:
                 self._call_soon(self._announce)
 
     def _announce(self) -> None:
-        self._called = False
+        self._called, self._has_news = False, True
         self._news.set()
 
 
@@ -141,11 +162,14 @@ async def run_once(
     key: tuple[object, ...],
     timeout: float | None,
     verb: Callable[[float | None], Coroutine[Any, Any, T]],
+    *,
+    loads: bool = False,
 ) -> T:
     """Equal calls that overlap on one loop share a run of `verb(timeout)`.
 
     A failure is shared only with calls that came before that run began, since it may be out of
-    date for the others.
+    date for the others. Those run again, in what is left of their time. But a verb that `loads`
+    may take longer than its timeout on a healthy disk, so there only a run that timed out counts.
     """
     deadline, waited = request.deadline(timeout), False
     key = _call_soon(), timeout, *(tuple(one) if type(one) is list else one for one in key)
@@ -161,6 +185,8 @@ async def run_once(
         if flight.error and waited:
             raise flight.error
         waited = True
+        if loads and not isinstance(flight.error, SearchTimeoutError):
+            deadline = request.deadline(timeout)
     flight = _Flight()
     try:
         _flights[key] = flight

@@ -8,7 +8,9 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import TypeVar
 
+    T = TypeVar("T")
     _native = _thread
 else:
     # gevent and eventlet put greenlets into `_thread`. A second instance of it is untouched.
@@ -16,8 +18,8 @@ else:
     _thread.__loader__.exec_module(_native)
 
 MAX_THREADS, MIN_THREADS = 64, 4
-#: The address space that glibc reserves for a thread: a malloc arena and a stack.
-_BYTES_PER_THREAD = 72 << 20
+#: The address space that glibc reserves for a thread: an arena, and a stack as `ulimit -s` says.
+_ARENA, _USUAL_STACK = 64 << 20, 8 << 20
 #: Under `ulimit -v`, our threads take this share of the limit at most. Libraries need the rest.
 _SHARE = 1 / 16
 
@@ -44,6 +46,27 @@ def start(function: Callable[..., None], *args: object) -> bool:
         return False
 
 
+def call(function: Callable[[], T]) -> T:
+    """The result of `function`, run on a thread of its own if one can be started."""
+    results: list[T] = []
+    errors: list[Exception] = []
+    over = held_lock()
+
+    def work() -> None:
+        try:
+            results.append(function())
+        except Exception as error:
+            errors.append(error)
+        over.release()
+
+    if not start(work):
+        return function()
+    over.acquire()
+    if errors:
+        raise errors[0]
+    return results[0]
+
+
 def own_file(name: str) -> bytes:
     """A file of /proc/self, which never blocks; empty where there is none."""
     try:
@@ -53,17 +76,17 @@ def own_file(name: str) -> bytes:
         return b""
 
 
-def address_space_limit() -> int | None:
+def limit_on(what: bytes) -> int | None:
     # Not `resource`: importing it scans sys.path, which may hold the mount that is dead.
-    words = own_file("limits").partition(b"Max address space")[2].split(None, 1)
+    words = own_file("limits").partition(b"Max " + what)[2].split(None, 1)
     return int(words[0]) if words and words[0].isdigit() else None
 
 
 def affordable() -> int:
     try:
-        limit = address_space_limit()
+        if (limit := limit_on(b"address space")) is None:
+            return MAX_THREADS
+        per_thread = _ARENA + (limit_on(b"stack size") or _USUAL_STACK)
     except OSError:  # Out of descriptors.
-        limit = None
-    if limit is None:
         return MAX_THREADS
-    return max(MIN_THREADS, min(MAX_THREADS, int(limit * _SHARE / _BYTES_PER_THREAD)))
+    return max(MIN_THREADS, min(MAX_THREADS, int(limit * _SHARE / per_thread)))

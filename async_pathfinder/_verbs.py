@@ -66,7 +66,9 @@ async def load(
     await checkpoint()
     key = "load", name, cuda, False
     loaded: Loaded | None = cache.answer(key, timeout)
-    return loaded or await run_once((*key, cache.epoch), timeout, partial(load, name, cuda))
+    return loaded or await run_once(
+        (*key, cache.epoch), timeout, partial(load, name, cuda), loads=True
+    )
 
 
 async def load_all(
@@ -87,7 +89,8 @@ async def load_all(
     steps = partial(load_all, names, cuda, init_driver=init_driver, progress=progress)
     if progress:
         return await run(steps(timeout))
-    return await run_once(("load_all", cache.epoch, names, cuda, init_driver), timeout, steps)
+    key = "load_all", cache.epoch, names, cuda, init_driver
+    return await run_once(key, timeout, steps, loads=True)
 
 
 async def find_for(

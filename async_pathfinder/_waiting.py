@@ -12,6 +12,7 @@ and the drivers know no deadlines.
 
 from __future__ import annotations
 
+import os
 import sys
 from time import monotonic, process_time
 
@@ -123,6 +124,7 @@ class Pacer:
     def _shorten_turns(self) -> None:
         if not self._interval and (theirs := sys.getswitchinterval()) > 2 * _SHORT_TURN:
             self._interval = theirs
+            _shortening.add(self)
             sys.setswitchinterval(_SHORT_TURN)
 
     def close(self) -> None:
@@ -130,6 +132,20 @@ class Pacer:
         if self._interval and sys.getswitchinterval() < 2 * _SHORT_TURN:
             sys.setswitchinterval(self._interval)
         self._interval = 0.0
+        _shortening.discard(self)
+
+
+_shortening: set[Pacer] = set()
+
+
+def _close_pacers() -> None:
+    """A forked child lacks the threads whose calls would have done this."""
+    for pacer in _shortening.copy():
+        pacer.close()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_close_pacers)
 
 
 def within(deadline: float, work: Awaitable[T]) -> Awaitable[T]:

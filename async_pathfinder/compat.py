@@ -11,6 +11,7 @@ from ._catalog import COMPONENTS, Component
 from ._errors import LoadError, NotFoundError
 from ._find import find
 from ._load import warmup
+from ._model import Found, Loaded
 from ._platforms import host_name
 from ._record import Record
 from ._request import DEFAULT_TIMEOUT
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from ._jobs import T
-    from ._model import Found, Loaded
 
 
 class DynamicLibNotFoundError(RuntimeError):

@@ -8,6 +8,8 @@ import pytest
 import async_pathfinder as ap
 from async_pathfinder import sync
 
+from .inside import mapped
+
 COUNT_PROBES = """
 import asyncio, collections, threading
 asyncio.run(ap.find_all()); import async_pathfinder._load.warmup; ap.clear_cache()
@@ -106,6 +108,28 @@ def test_a_cancelled_load_can_be_repeated(machine):
             show(task.cancelled(), len(mapped(".so.13")), len((await ap.load_all()).loaded))
         asyncio.run(main())
     """) == [True, 1, 3]
+
+
+def test_waiting_for_an_equal_load_that_is_cancelled_costs_no_time(machine, mount):
+    def load():
+        import asyncio
+
+        async def main():
+            names = ["cudart", "nvrtc"]
+            first, second = (asyncio.create_task(ap.load_all(names, timeout=2)) for _ in "12")
+            while not mapped(".so.13"):
+                await asyncio.sleep(0)
+            first.cancel()
+            ap.clear_cache()
+            return len((await second).loaded)
+
+        return asyncio.run(main())
+
+    slow = "int sleep(int); __attribute__((constructor)) static void enter(void) { sleep(2); }"
+    machine.library("remote/nvidia/cu13/lib/libcudart.so.13", code=slow)
+    machine.library("remote/nvidia/cu13/lib/libnvrtc.so.13", needs=["libcudart.so.13"])
+    machine.search(mount(machine.root / "remote", 0.01).path)
+    assert machine.run(load) == 2
 
 
 def test_an_error_in_a_callback_is_not_wrapped(machine):

@@ -11,6 +11,11 @@ from async_pathfinder import sync
 
 from .inside import attempt, mapped
 
+PATCHES = {
+    "gevent": "import gevent.monkey; gevent.monkey.patch_all()",
+    "eventlet": "import eventlet; eventlet.monkey_patch()",
+}
+
 
 @pytest.fixture
 def runtime(machine):
@@ -100,13 +105,45 @@ def test_after_monkey_patching(machine, runtime, mount, library):
     pytest.importorskip(library)
     dead = mount(machine.site)
     dead.hang()
-    patch = {
-        "gevent": "import gevent.monkey; gevent.monkey.patch_all()",
-        "eventlet": "import eventlet; eventlet.monkey_patch()",
-    }
-    first, second, silent = machine.run(search, str(dead.path), before=patch[library])
+    first, second, silent = machine.run(search, str(dead.path), before=PATCHES[library])
     assert (first, second) == (3, 2)
     assert silent.startswith("SearchTimeoutError")
+
+
+def test_reading_a_manifest_after_monkey_patching_leaks_no_descriptor(machine, runtime):
+    def read(path):
+        import asyncio
+
+        async def count_after(reads):
+            for _ in range(reads):
+                await ap.read_manifest(path)
+                await asyncio.sleep(0.002)
+            return len(os.listdir("/proc/self/fd"))
+
+        return asyncio.run(count_after(1)), asyncio.run(count_after(10))
+
+    pytest.importorskip("gevent")
+    sync.save_manifest(sync.find_all(), path := machine.root / "manifest.json")
+    before, after = machine.run(read, str(path), before=PATCHES["gevent"])
+    assert after == before
+
+
+def test_the_profilers_constructor_never_runs_in_a_greenlet(machine):
+    def load(in_greenlet):
+        from greenlet import greenlet
+
+        loaded = greenlet(sync.load).switch("cupti") if in_greenlet else sync.load("cupti")
+        return loaded.cdll.loaded_by() == os.getpid()
+
+    pytest.importorskip("greenlet")
+    code = """
+        int gettid(void);
+        static int thread;
+        __attribute__((constructor)) static void enter(void) { thread = gettid(); }
+        int loaded_by(void) { return thread; }
+    """
+    machine.library("site/nvidia/cu13/lib/libcupti.so.13", code=code)
+    assert [machine.run(load, False), machine.run(load, True)] == [True, False]
 
 
 def test_load_all_leaves_out_a_profiler_that_nobody_named(machine):
@@ -141,6 +178,41 @@ def test_waiting_for_the_gil_is_not_a_silent_disk(machine, runtime):
         return outcome, sys.getswitchinterval()
 
     assert machine.run(load) == [runtime, 0.005]
+
+
+@pytest.mark.skipif(not getattr(sys, "_is_gil_enabled", lambda: True)(), reason="needs the GIL")
+def test_a_forked_child_gets_the_switch_interval_back(machine, mount):
+    def fork():
+        import threading
+
+        threading.Thread(target=sync.find_all, daemon=True).start()
+        while sys.getswitchinterval() > 0.001:
+            pass
+        if not (child := os.fork()):
+            os._exit(round(sys.getswitchinterval() * 1000))
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    machine.toolkit("remote", "12.4")
+    machine.set(CUDA_HOME=mount(machine.root / "remote", 0.02).path)
+    assert machine.run(fork) == 5
+
+
+def test_ctrl_c_in_a_roots_task_is_not_wrapped(machine, runtime):
+    def search():
+        import trio
+
+        def interrupt(frame, event, arg):
+            if frame.f_code.co_name == "_drive_root":
+                sys.setprofile(None)
+                raise KeyboardInterrupt
+
+        try:
+            sys.setprofile(interrupt)
+            trio.run(ap.find_all)
+        except BaseException as error:
+            return type(error).__name__
+
+    assert machine.run(search) == "KeyboardInterrupt"
 
 
 def test_the_exit_waits_for_a_dlopen_on_a_daemon_thread(machine):

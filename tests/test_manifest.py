@@ -1,6 +1,8 @@
+import asyncio
 import json
 import os
 import platform
+import time
 from pathlib import Path
 
 import pytest
@@ -161,3 +163,17 @@ def test_bitcode_without_a_plain_file_is_pinned(machine):
     sync.save_manifest(sync.find_all(), machine.root / "m.json")
     machine.set(ASYNC_PATHFINDER_MANIFEST=machine.root / "m.json")
     assert sync.find("nvshmem_device", "bitcode", sm_arch=90).path == path
+
+
+async def test_a_cancel_that_falls_on_a_tick_is_not_lost(machine):
+    os.mkfifo(path := machine.root / "manifest.json")
+    reading = asyncio.create_task(ap.read_manifest(path))
+    try:
+        await asyncio.sleep(0.05)
+        # While the loop is held up, the tick and the cancel both fall due.
+        asyncio.get_running_loop().call_later(0.03, reading.cancel)
+        time.sleep(0.05)
+        await asyncio.wait([reading], timeout=5)
+        assert reading.cancelled()
+    finally:
+        os.close(os.open(path, os.O_RDWR))

@@ -58,7 +58,10 @@ def load(step: Step, *, shared: bool) -> Loaded:
         try:
             for system_library in row.undeclared if sys.platform == "linux" else ():
                 _open(system_library, shared=True)
-            handle = _open(file.path, shared=shared, deepbind=row.deepbind)
+            if row.crashes_in_greenlet and _is_in_greenlet():
+                handle = threads.call(lambda: _open(file.path, shared=shared))
+            else:
+                handle = _open(file.path, shared=shared, deepbind=row.deepbind)
         except OSError as error:
             raise step.refusal(str(error), step.advice or _advice()) from None
         seconds, cdll = perf_counter() - began, ctypes.CDLL(file.path, handle=handle)
@@ -71,8 +74,12 @@ def load(step: Step, *, shared: bool) -> Loaded:
         return opened.setdefault(file.identity, loaded)
 
 
+def _is_in_greenlet() -> bool:
+    return "greenlet" in sys.modules and sys.modules["greenlet"].getcurrent().parent is not None
+
+
 def _advice() -> str:
-    if limit := threads.address_space_limit():
+    if limit := threads.limit_on(b"address space"):
         return (
             f"The address space is limited to {limit >> 20:,} MiB (ulimit -v). If the file could "
             f"not be mapped, raise that; otherwise run `async-pathfinder doctor`."
