@@ -1,5 +1,7 @@
 import os
+import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -121,8 +123,8 @@ def test_an_unchanged_start_is_not_studied_and_one_new_file_is(machine, store):
         with sync.warm_start():
             import app
             [open(f"{app.__path__[0]}/{name}") for name in os.environ.get("MORE", "").split()]
-        from async_pathfinder._fetch import profiles
-        show(profiles.finish(30)[0][0])
+        from async_pathfinder._fetch import saving
+        show(saving.finish(30)[0][0])
     """
     machine.run(code)
     assert machine.run(code) == "already knew this start"
@@ -325,9 +327,9 @@ def test_a_lighter_start_fetches_no_library_of_a_package_that_it_does_not_import
 
 
 def test_data_beside_packages_of_pip_install_target_is_not_recorded(machine, store):
-    secrets = [machine.file(f"site/{name}") for name in (".env", "uploads/alice.pdf")]
+    secrets = [machine.file(f"site/{name}") for name in (".env", "uploads/alice.pdf", "app.csv")]
     machine.run(f"with sync.warm_start(): import app; [*map(open, {secrets!r})]\nshow(0)")
-    assert profile(store).keys() & {".env", "alice.pdf", "data.json"} == {"data.json"}
+    assert profile(store).keys() & {".env", "alice.pdf", "app.csv", "data.json"} == {"data.json"}
 
 
 def test_blocks_of_one_name_add_up_and_an_early_exit_takes_nothing_away(machine, store):
@@ -344,3 +346,125 @@ def test_processes_that_learn_different_names_keep_each_others(machine, store):
     ]
     assert [process.wait() for process in processes] == [0] * 6
     assert len(page_profiles.decode(store.read_bytes())) == 6
+
+
+def linked_as_a_folder(machine):
+    machine.link("view/app", machine.site / "app")
+    return {"sites": [machine.root / "view"]}
+
+
+def linked_file_by_file(machine):
+    shutil.copytree(machine.site, machine.root / "view", copy_function=os.symlink)
+    return {"sites": [machine.root / "view"]}
+
+
+def on_a_relative_path(machine):
+    return {"before": "sys.path.insert(0, 'site')", "cwd": machine.root}
+
+
+def in_the_working_folder(machine):
+    return {"before": "sys.path.insert(0, '')", "cwd": machine.site}
+
+
+def imported_by_a_finder(machine):
+    before = f"""if True:
+        from importlib.machinery import PathFinder
+        class Editable:
+            def find_spec(name, *_):
+                return PathFinder.find_spec(name, [{str(machine.site)!r}])
+        sys.meta_path.append(Editable)"""
+    return {"before": before}
+
+
+def with_bytecode_elsewhere(machine):
+    machine.set(PYTHONPYCACHEPREFIX=machine.root / "bytecode")
+    return {"sites": [machine.site]}
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        linked_as_a_folder,
+        linked_file_by_file,
+        on_a_relative_path,
+        in_the_working_folder,
+        imported_by_a_finder,
+        with_bytecode_elsewhere,
+    ],
+)
+def test_a_package_is_learned_however_it_is_installed(machine, store, layout):
+    how = layout(machine)
+    sites = [str(site) for site in how.pop("sites", [])]
+    code = f"sys.path[:] = [one for one in sys.path if one != {str(machine.site)!r}] + {sites!r}"
+    machine.run(f"{code}\n{how.pop('before', '')}\n{START}", **how)
+    learned = profile(store)
+    assert megabytes(learned["libbig.so"]) >= 8
+    assert learned[f"m7.{sys.implementation.cache_tag}.pyc"].kind == FILE
+
+
+def test_a_source_that_was_only_compiled_is_not_fetched(machine, store):
+    shutil.rmtree(machine.site / "app/__pycache__")
+    machine.run(START)
+    assert profile(store)["m7.py"].kind == NAME
+
+
+@pytest.mark.parametrize("work", ["with sync.warm_start(): import app", "sync.load('cudart')"])
+def test_learning_imports_nothing_behind_the_applications_back(machine, store, work):
+    machine.runtime(12)
+    code = f"""
+        {work}
+        before = set(sys.modules)
+        settled_threads(1)
+        show(sorted(sys.modules.keys() - before))
+    """
+    machine.run("with sync.warm_start(): import colorsys\nshow(0)")
+    slow = "import os, time; make = os.makedirs"
+    slow += "; os.makedirs = lambda *args, **named: time.sleep(0.1) or make(*args, **named)"
+    assert machine.run(code, before=slow) == []
+    assert b"libbig" in store.read_bytes() or len(page_profiles.decode(store.read_bytes())) == 2
+
+
+def test_learning_asks_a_slow_disk_for_many_files_at_once(machine, store, mount):
+    names = [machine.file(f"remote/site-packages/{number}") for number in range(200)]
+    slow = mount(machine.root / "remote", 0.01)
+    machine.search(slow.path / "site-packages")
+    # These opens are only announced, so the disk has not been asked about them yet.
+    machine.run(f"""
+        with sync.warm_start():
+            for number in range(200):
+                sys.audit("open", f"{slow.path}/site-packages/{{number}}", "r", 0)
+        show(0)
+    """)
+    assert profile(store).keys() >= {*map(os.path.basename, names)}
+    assert slow.most_at_once() >= 8
+
+
+@pytest.mark.parametrize("words", [["--import", "json"], ["cudart"]])
+def test_the_command_says_that_the_cache_does_not_answer(machine, store, mount, words):
+    machine.runtime(12)
+    dead = mount(machine.site / "app")
+    dead.hang()
+    machine.set(ASYNC_PATHFINDER_CACHE_DIR=dead.path)
+    result = machine.command("warm", "--timeout", "1", *words)
+    assert "the cache folder does not answer" in result.stderr
+    assert result.returncode == ("--import" in words)
+
+
+def test_one_block_can_be_entered_twice_at_once(machine, store):
+    machine.run("block = sync.warm_start()\nwith block, block: import app\nshow(0)")
+    assert "libbig.so" in profile(store)
+
+
+def test_no_file_takes_a_start_past_its_limit_on_bytes(machine, store):
+    machine.run(START)
+    evict([machine.site / "app/libbig.so"])
+    sent = machine.run("""
+        from async_pathfinder._start import replay
+        replay.MAX_FETCHED_BYTES = 4 << 20
+        sent, send = [], os.sendfile
+        os.sendfile = lambda *args: sent.append(send(*args))
+        sys.modules["app"] = sys
+        with sync.warm_start(): settled_threads(1)
+        show(sum(sent))
+    """)
+    assert sent <= 4 << 20

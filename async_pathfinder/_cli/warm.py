@@ -10,8 +10,11 @@ from contextlib import redirect_stdout
 from .. import sync
 from .._disk import environment
 from .._errors import PathfinderError
-from .._fetch import profiles
+from .._fetch import profiles, saving
+from .._jobs import Job
+from .._run import run
 from .._session import unsupported
+from .._waiting import briefly
 from . import output
 
 TYPE_CHECKING = False
@@ -46,13 +49,16 @@ def _load(options: Namespace) -> LoadReport:
     return result
 
 
-def _learned(options: Namespace) -> profiles.Outcome:
+def _learned(options: Namespace) -> saving.Outcome:
     if unsupported() or sys.platform != "linux":
         return "profiles are for Linux only", True
-    if not profiles.store_path(environment.capture()):
+    if not (store := profiles.store_path(environment.capture())):
         return "ASYNC_PATHFINDER_PROFILES is off, or there is no home for a cache folder", True
-    outcomes = profiles.finish(patience=max(options.timeout, 1.0))
-    return outcomes[-1] if outcomes else ("their profiles were known", False)
+    if outcomes := saving.finish(options.timeout):
+        return outcomes[-1]
+    if run(briefly(saving.PATIENCE, Job(profiles.read, store))) is None:
+        return saving.NO_ANSWER
+    return "their profiles were known", False
 
 
 def _warm_libraries(options: Namespace) -> int:

@@ -8,6 +8,9 @@ import time
 
 from .. import _threads as threads
 
+if sys.platform != "win32":
+    import fcntl
+
 _LOCK_POLL = 0.005
 
 
@@ -56,8 +59,6 @@ class Turn:
 
     def _lock(self, *, exclusive: bool) -> bool:
         assert sys.platform != "win32"
-        import fcntl
-
         try:
             fcntl.flock(
                 self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_UN

@@ -22,6 +22,12 @@ _DRIVER_FOLDERS = (
 _VARIABLES = {UNLISTED.variables, *(row.package.variables for row in COMPONENTS.values())}
 
 
+def default_folders(env: environment.Environment) -> list[str]:
+    """Where the loader looks last."""
+    libs = f"/lib/{env.platform.multiarch}", "/lib64", "/lib"
+    return [env.system_root + top + lib for lib in libs for top in ("/usr", "")]
+
+
 class Tier:
     """The roots of one source, which are probed together."""
 
@@ -54,8 +60,7 @@ class SearchOrder:
             self.manifest = Tier("the manifest", [(pins.survey, self.manifest_path)])
         self.overrides = self._overrides()
         self.wheels = Tier("wheels", self._wheels())
-        libs = f"/lib/{env.platform.multiarch}", "/lib64", "/lib"
-        self.default_folders = self._system(*(top + lib for lib in libs for top in ("/usr", "")))
+        self.default_folders = default_folders(env)
         (self.loader_cache,) = self._system("/etc/ld.so.cache")
         self.loader = self._loader_folders()
         around = (roots.around_runtimes, "the toolkit around a runtime found there", *self.loader)

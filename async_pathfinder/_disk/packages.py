@@ -85,7 +85,9 @@ def recorded(metadata: str) -> dict[str, tuple[str, str]]:
 
 
 def record_text(metadata: str) -> str:
-    return read_start(child(metadata, "RECORD"), MAX_RECORD_BYTES)[0].decode("utf-8-sig", "replace")
+    # The codec that drops a byte-order mark would be an import, which `_fetch.saving` rules out.
+    data = read_start(child(metadata, "RECORD"), MAX_RECORD_BYTES)[0]
+    return data.decode(errors="replace").removeprefix("\ufeff")
 
 
 def record_entries(lines: Iterable[str]) -> dict[str, tuple[str, str]]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .._catalog import Component
     from .._disk.copies import Copy
     from .._disk.probes import File
+    from .._fetch.saving import Lesson
     from .._model import Missing
     from .._session import Session
 
@@ -96,12 +97,14 @@ class Loading:
     async def _attempt(self) -> list[tuple[Component, Outcome]]:
         session = self.session
         wanted, fetches = await session.run(self._prepare)
-        lessons: list[profiles.Lesson] = []
+        lessons: list[Lesson] = []
         try:
             outcomes = await self._open_all(wanted, fetches, lessons)
         finally:
             if self._store and lessons:
-                profiles.learn_libraries(self._store, lessons)
+                from .._fetch.saving import learn_libraries
+
+                learn_libraries(self._store, lessons)
             if self.steers:
                 session.view = cache.renew(session.view)
         return [(step.owner, outcomes[step]) for step in wanted]
@@ -140,7 +143,7 @@ class Loading:
         return mapped, [*held, *loader.files.values()]
 
     async def _open_all(
-        self, wanted: list[Step], fetches: Fetches, lessons: list[profiles.Lesson]
+        self, wanted: list[Step], fetches: Fetches, lessons: list[Lesson]
     ) -> dict[Step, Outcome]:
         todo, unreported = in_order(wanted), list(wanted)
         outcomes: dict[Step, Outcome] = {}

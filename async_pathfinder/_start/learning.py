@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
+import stat
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 
-from .._disk import Facts
-from .._disk.order import SearchOrder
-from .._fetch import pagemap, profiles
+from .._disk import Facts, environment
+from .._fetch import pagemap, saving
 from .._formats import page_profiles, start_profiles
 from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry
+from .._jobs import each
 from .scope import Scope
-from .watching import Watcher, regular_size
+from .watching import Watcher, regular_size, source_stem, status_of
 
 #: A profile is replaced when this share of its pages is new, or this share of it went unused.
 _GROWTH, _WASTE = 0.02, 0.25
@@ -28,15 +29,15 @@ _LOADER_FOLDERS = ("glibc-hwcaps", "tls", "haswell", "avx512_1", "x86_64", "aarc
 
 def study(
     key: bytes, watched: Watcher, digest: int, resident: int, old: list[Entry], is_whole: bool
-) -> tuple[dict[bytes, bytes], profiles.Outcome]:
+) -> tuple[dict[bytes, bytes], saving.Outcome]:
     """The new entry of the store, unless the `old` profile still serves."""
-    order = SearchOrder()
-    scope, facts = Scope(order, watched.working_folders, old), Facts(order.env.platform)
+    env, specs = environment.capture(), _specs(watched.modules)
+    scope, facts = Scope(env, watched.working_folders, specs, old), Facts(env.platform)
     libraries = _libraries(scope, watched.maps, {(e.path, e.size): e.runs for e in old if e.runs})
-    opened = _opened(scope, watched)
+    opened = _opened(scope, watched.seen, specs)
     entries = [*libraries, *opened]
     folders, files = (sum(entry.kind == kind for entry in entries) for kind in (FOLDER, FILE))
-    size = sum(profiles.megabytes(entry.runs) for entry in libraries)
+    size = sum(saving.megabytes(entry.runs) for entry in libraries)
     told = f"{folders:,} folders, {files:,} files and {size:,.1f} MB of {len(libraries)} libraries"
     if libraries and not size:
         told += f" ({pagemap.SILENT}, so those will be guessed)"
@@ -63,7 +64,7 @@ def _libraries(scope: Scope, maps: bytes, old: dict[tuple[str, int], bytes]) -> 
     entries = []
     for path, mapped in mappings.items():
         if (entry := scope.entry(LIBRARY, path, is_code=path in code)) and (
-            size := regular_size(path)
+            size := regular_size(status_of(path))
         ):
             entry.size, entry.runs = size, pagemap.touched(mapped) or old.get((path, size), b"")
             entries += [entry] if entry.runs or path in code else []
@@ -73,7 +74,7 @@ def _libraries(scope: Scope, maps: bytes, old: dict[tuple[str, int], bytes]) -> 
 def _assign_packages(facts: Facts, libraries: list[Entry], loaded_for: dict[str, str]) -> None:
     """A library goes with the package that opened it, or that opened a library that needs it."""
     left = {entry.path: entry for entry in libraries}
-    by_soname = {facts.library(path).soname: path for path in left}
+    by_soname = {file.soname: file.path for file in each(facts.library, left)}
     for opened, package in [*loaded_for.items()]:
         paths = [by_soname.get(opened) or (os.path.realpath(opened) if "\0" not in opened else "")]
         for path in paths:
@@ -102,29 +103,39 @@ def _loader_misses(facts: Facts, scope: Scope, libraries: list[Entry]) -> list[E
     return [entry for path in paths if (entry := scope.entry(NAME, path, is_code=True))]
 
 
-def _opened(scope: Scope, watched: Watcher) -> list[Entry]:
+def _specs(modules: list[object]) -> list[ModuleSpec]:
+    specs = (vars(one).get("__spec__") for one in modules if type(one) is type(sys))
+    return [spec for spec in specs if isinstance(spec, ModuleSpec)]
+
+
+def _opened(scope: Scope, seen: dict[str, int], specs: list[ModuleSpec]) -> list[Entry]:
     # What was imported before the block may be imported inside it by another program.
-    specs = (vars(one).get("__spec__") for one in watched.modules if type(one) is type(sys))
-    earlier = (spec.cached for spec in specs if isinstance(spec, ModuleSpec) and spec.cached)
-    paths = watched.seen | dict.fromkeys(earlier, FILE)
+    paths = seen | dict.fromkeys((spec.cached for spec in specs if spec.cached), FILE)
     entries: list[Entry | None] = []
     for path, kind in paths.items():
         if kind == FOLDER:
             entries.append(scope.entry(FOLDER, path, is_code=path in sys.path_importer_cache))
-            continue
-        if entry := scope.entry(FILE, path, is_code=path.endswith((".py", ".pyc"))):
-            size = regular_size(entry.path)
-            entry.kind, entry.size = (NAME, 0) if size is None else (FILE, size)
-            entries.append(entry)
+        else:
+            entries += _file(scope, path)
     return [entry for entry in entries if entry]
+
+
+def _file(scope: Scope, path: str) -> list[Entry]:
+    """Its entry. For a link, that is a name, and the file's own entry follows."""
+    if not (entry := scope.entry(FILE, path, is_code=path.endswith((".py", ".pyc")))):
+        return []
+    size = regular_size(status := status_of(entry.path))
+    entry.kind, entry.size = (NAME, 0) if size is None else (FILE, size)
+    if status and stat.S_ISLNK(status.st_mode) and os.path.isfile(entry.path):
+        return [entry, *_file(scope, os.path.realpath(entry.path))]
+    return [entry]
 
 
 def _import_misses(scope: Scope, opened: Entry) -> list[Entry]:
     """Before bytecode, an import looks at the source, and for a package at its other forms."""
-    folder, is_cached, name = opened.path.rpartition("/__pycache__/")
-    stem = name.partition(".")[0]
-    endings = (*(EXTENSION_SUFFIXES if stem == "__init__" else ()), ".py") if is_cached else ()
-    entries = (scope.entry(NAME, f"{folder}/{stem}{end}", is_code=True) for end in endings)
+    stem = source_stem(opened.path)
+    endings = (*(EXTENSION_SUFFIXES if stem.endswith("/__init__") else ()), ".py") if stem else ()
+    entries = (scope.entry(NAME, stem + ending, is_code=True) for ending in endings)
     return [entry for entry in entries if entry]
 
 

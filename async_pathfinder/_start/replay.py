@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+# What a guess needs: a worker must not import while the application may iterate over sys.modules.
+import bisect  # noqa: F401
 import os
 import stat
 import sys
@@ -10,7 +12,7 @@ from time import monotonic
 from .. import _threads as threads
 from .._disk import Facts
 from .._disk.probes import OpenFile
-from .._fetch import prefetch, reading
+from .._fetch import guessing, prefetch, reading  # noqa: F401
 from .._flaws import Flaw
 from .._formats import page_profiles
 from .._formats.start_profiles import FILE, FOLDER, LIBRARY, NAME, Entry, spread
@@ -134,7 +136,7 @@ class Replay:
         # Nobody awaits these jobs, so no tick would give them threads.
         pool.widen()
         for entry in entries:
-            if self.is_stopped or pool.exiting or self._budget < 0:
+            if self.is_stopped or pool.exiting:
                 return
             try:
                 self._fetch_one(entry)
@@ -149,7 +151,9 @@ class Replay:
         elif entry.kind in (FILE, LIBRARY):
             with self._open(entry) as file:
                 extents = _extents(entry, file.status.st_size)
-                self._budget -= sum(size for _, size in extents)
+                if (cost := sum(size for _, size in extents)) > self._budget:
+                    return
+                self._budget -= cost
                 if entry.kind == FILE:
                     reading.read(file, extents)
                 else:

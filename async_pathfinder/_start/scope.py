@@ -8,21 +8,31 @@ import sys
 from .._catalog import UNLISTED
 from .._disk import probes
 from .._disk.layouts import numbered
+from .._disk.order import default_folders
+from .._disk.package_files import top_names
 from .._formats.start_profiles import FOLDER, Entry
+from .._jobs import each
+from .watching import bytecode_folder, source_stem
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Set
+    from importlib.machinery import ModuleSpec
 
-    from .._disk.order import SearchOrder
+    from .._disk.environment import Environment
 
 #: What counts below a root: any file; only code; or only what pip has installed there.
 _ALL, _CODE, _INSTALLED, _CODE_OR_INSTALLED = range(4)
 
 
 class Scope:
-    def __init__(self, order: SearchOrder, working_folders: set[str], known: list[Entry]) -> None:
-        env = order.env
+    def __init__(
+        self,
+        env: Environment,
+        working_folders: set[str],
+        imported: list[ModuleSpec],
+        known: list[Entry],
+    ) -> None:
         self._real: dict[str, str] = {}
         #: What an earlier start has recorded needs no second look.
         self._known = {entry.path: entry.root for entry in known}
@@ -33,15 +43,24 @@ class Scope:
         toolkits += [f"{local}/{name}" for name in ("cuda", *numbered(_names(local), "cuda-"))]
         toolkits.append(f"{env.system_root}/opt/cuda")
         prefixes = [env.prefix, env.base_prefix, *env.folders("CONDA_PREFIX")]
-        code = [*toolkits, *env.folders("LD_LIBRARY_PATH", many=True), *order.default_folders]
+        code = [*toolkits, *env.folders("LD_LIBRARY_PATH", many=True), *default_folders(env)]
         code += [f"{prefix}/{name}" for prefix in prefixes for name in ("lib", "targets", "nvvm")]
         roots = dict.fromkeys(map(self._real_folder, code), _CODE)
         script = getattr(sys.modules.get("__main__"), "__file__", None) or ""
         own = set(map(self._real_folder, (*working_folders, os.path.dirname(script))))
-        for site in map(self._real_folder, env.sites):
+        relative = [entry for entry in sys.path if isinstance(entry, str) and entry[:1] != "/"]
+        paths = *env.sites, *(f"{top}/{entry}" for top in working_folders for entry in relative)
+        sites = dict.fromkeys(map(self._real_folder, paths))
+        standard = self._real_folder(os.path.dirname(os.__file__))
+        # An editable install is imported from a folder that is not on sys.path.
+        for folder in _top_packages(imported):
+            if self._real_folder(os.path.dirname(folder)) not in {*sites, *own, standard}:
+                roots[self._real_folder(folder)] = _CODE
+        for site in sites:
             mixed = _INSTALLED if site in own else _CODE_OR_INSTALLED
-            roots[site] = _ALL if site.endswith("-packages") else mixed
-        roots[self._real_folder(os.path.dirname(os.__file__))] = _ALL
+            roots[site] = _ALL if site.endswith(("/site-packages", "/dist-packages")) else mixed
+        self._sites = {site: _names(site) for site in sites if site not in own}
+        roots[standard] = _ALL
         roots.pop("/", None)
         # The innermost root comes first.
         self._roots = sorted(((f"{root}/", rule) for root, rule in roots.items()), reverse=True)
@@ -51,16 +70,26 @@ class Scope:
             self._real[folder] = os.path.realpath(folder) if "\0" not in folder else ""
         return self._real[folder]
 
-    def _is_installed(self, root: str, path: str) -> bool:
+    def _is_installed(self, root: str, path: str, is_code: bool) -> bool:
         """`pip install --target` may share a folder with the user's own files."""
-        top = path[len(root) :].partition("/")[0].partition(".")[0]
+        top, is_folder, _ = path[len(root) :].partition("/")
         if root not in self._installed:
-            from .._disk.package_files import top_names
-
             folders = [name for name in _names(root) if name.endswith(".dist-info")]
             tops = {name.partition("-")[0] for name in folders}
-            self._installed[root] = tops.union(*(top_names(root + name) for name in folders)) - {""}
-        return top in self._installed[root]
+            listed = each(top_names, [root + name for name in folders])
+            self._installed[root] = tops.union(*listed) - {""}
+        return bool(is_folder or is_code) and top.partition(".")[0] in self._installed[root]
+
+    def _linked_root(self, path: str) -> str:
+        """Spack, Nix and uv fill a site with links. For code that one leads to, its package."""
+        steps = path.split("/")
+        for site, names in self._sites.items():
+            for at in (at for at, step in enumerate(steps[:-1]) if step in names):
+                if os.path.realpath("/".join([site, *steps[at:]])) == path.rstrip("/"):
+                    root = "/".join(steps[: at + 1]) + "/"
+                    self._roots.insert(0, (root, _CODE))
+                    return root
+        return ""
 
     def entry(self, kind: int, path: str, *, is_code: bool) -> Entry | None:
         """None if `path` may not be recorded."""
@@ -69,12 +98,22 @@ class Scope:
         folder, _, name = (path, "", "") if kind == FOLDER else path.rpartition("/")
         real = f"{self._real_folder(folder)}/{name}"
         root, rule = next((one for one in self._roots if real.startswith(one[0])), ("", _CODE))
-        if not root or name in (".", "..") or len(real) >= 4096:
+        if name in (".", "..") or len(real) >= 4096 or "\0" in real:
             return None
-        counts = rule == _ALL or (is_code and rule != _INSTALLED)
-        if counts or (rule != _CODE and self._is_installed(root, real)):
-            return Entry(kind, root[:-1], real.rstrip("/"))
-        return None
+        if (bytecode := bytecode_folder()) and path.startswith(f"{bytecode}/"):
+            stem, root = source_stem(path), self._real_folder(bytecode) + "/"
+            counts = bool(stem and self.entry(kind, f"{stem}.py", is_code=True))
+        else:
+            counts = bool(root) and (rule == _ALL or (is_code and rule != _INSTALLED))
+            counts = counts or (rule != _CODE and self._is_installed(root, real, is_code))
+            counts = counts or (is_code and bool(root := self._linked_root(real)))
+        is_inside = root != "/" and real.startswith(root)
+        return Entry(kind, root[:-1], real.rstrip("/")) if counts and is_inside else None
+
+
+def _top_packages(imported: list[ModuleSpec]) -> list[str]:
+    tops = (spec for spec in imported if spec.name == spec.parent and "." not in spec.name)
+    return [os.path.dirname(spec.origin) for spec in tops if spec.has_location and spec.origin]
 
 
 def _names(folder: str) -> Set[str]:

@@ -9,10 +9,11 @@ import os
 import stat
 import sys
 from binascii import crc32
+from time import time
 
 from .. import _threads as threads
 from .._formats.start_profiles import FILE, FOLDER, MAX_ENTRIES
-from .._jobs import pool
+from .._jobs import each, pool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ _wanted: set[str] = set()
 #: One item for each block that is open.
 _watchers: list[tuple[Watcher, Replay]] = []
 _hooked: list[bool] = []
+_PATHS_PER_JOB = 16
 
 
 class Watcher:
@@ -44,6 +46,8 @@ class Watcher:
             "importlib._bootstrap_external",
         }
         self.working_folders: set[str] = set()
+        #: A file's time stamp may lag behind the clock.
+        self._born = time() - 1
         #: What the process held when the last block ended.
         self.modules: list[object] = []
         self.maps = b""
@@ -72,8 +76,14 @@ class Watcher:
     def measure(self) -> tuple[int, int]:
         """A checksum of the files' names and sizes, and the KiB of mapped files in memory."""
         code = (line[line.find(b"/") :] for line in self.maps.split(b"\n") if b"xp " in line)
-        paths = sorted({*self.seen, *map(os.fsdecode, code)})
-        digest = crc32(ascii([(path, regular_size(path)) for path in paths]).encode())
+        statuses = _statuses([*{*self.seen, *map(os.fsdecode, code)}])
+        for path, status in [*statuses.items()]:
+            # A source that this start has compiled will not be read by the next.
+            if status and status.st_mtime > self._born and (stem := source_stem(path)):
+                self.seen.pop(f"{stem}.py", None)
+                statuses.pop(f"{stem}.py", None)
+        sizes = sorted((path, regular_size(status)) for path, status in statuses.items())
+        digest = crc32(ascii(sizes).encode())
         resident = threads.own_file("status").partition(b"RssFile:")[2].split(None, 1)
         return digest, int(resident[0]) if resident else 0
 
@@ -88,13 +98,35 @@ class Watcher:
         return package.partition(".")[0][:200]
 
 
-def regular_size(path: str) -> int | None:
-    """None for anything but a regular file."""
+def source_stem(path: str) -> str:
+    """For cached bytecode, the path of its source without the ending. Otherwise empty."""
+    folder, _, name = path.rpartition("/")
+    source = folder.removesuffix("/__pycache__").removeprefix(bytecode_folder())
+    is_cached = source != folder and name.endswith(".pyc")
+    return f"{source}/{name.partition('.')[0]}" if is_cached else ""
+
+
+def bytecode_folder() -> str:
+    return (sys.pycache_prefix or "").rstrip("/")
+
+
+def status_of(path: str) -> os.stat_result | None:
     try:
-        status = os.lstat(path)
+        return os.lstat(path)
     except (OSError, ValueError):
         return None
-    return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def _statuses(paths: list[str]) -> dict[str, os.stat_result | None]:
+    """After a long start a network disk must be asked for each again, so this asks for many."""
+    shares = (paths[at : at + _PATHS_PER_JOB] for at in range(0, len(paths), _PATHS_PER_JOB))
+    answers = each(lambda share: [(path, status_of(path)) for path in share], shares)
+    return dict(answer for share in answers for answer in share)
+
+
+def regular_size(status: os.stat_result | None) -> int | None:
+    """None for anything but a regular file."""
+    return status.st_size if status and stat.S_ISREG(status.st_mode) else None
 
 
 def _hook(event: str, args: tuple[Any, ...], wanted: set[str] = _wanted) -> None:
