@@ -468,3 +468,23 @@ def test_no_file_takes_a_start_past_its_limit_on_bytes(machine, store):
         show(sum(sent))
     """)
     assert sent <= 4 << 20
+
+
+def test_a_project_on_the_path_keeps_its_code_out_and_its_environment_in(machine, store):
+    machine.file("repo/mine/secret.py")
+    site = machine.root / "repo/mine/venv/site-packages"
+    machine.file(site / "host/vendored/inner/__init__.py", "open(__path__[0] + '/table.json')")
+    machine.file(site / "host/vendored/inner/table.json")
+    machine.search(machine.root / "repo", site)
+    machine.set(PYTHONPYCACHEPREFIX=machine.root)
+    code = f"""
+        with sync.warm_start():
+            import mine.secret
+            sys.path += [os.getcwd(), "{site}/host/vendored"]
+            import inner
+            sys.path.pop()
+        show(0)
+    """
+    machine.run(code, cwd=machine.root / "repo/mine")
+    assert "table.json" in profile(store)
+    assert b"secret" not in store.read_bytes()

@@ -6,7 +6,7 @@ import os
 import re
 
 from .layouts import child
-from .packages import record_entries, record_text
+from .packages import record_entries, record_text, top_names
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,11 +29,6 @@ def listed_binaries(metadata: str) -> list[str] | None:
     paths = sorted(record_entries(lines))
     binaries = [path for path in paths if BINARY.search(path)]
     return binaries if binaries or (text and not any(p.endswith(".pth") for p in paths)) else None
-
-
-def top_names(metadata: str) -> frozenset[str]:
-    """The folders and modules that a wheel has put into its site."""
-    return frozenset(re.findall(r'\n"?([^/.,\n]+)', "\n" + record_text(metadata)))
 
 
 def binaries_below(facts: Facts, top: str) -> list[str]:

@@ -96,6 +96,12 @@ def record_entries(lines: Iterable[str]) -> dict[str, tuple[str, str]]:
     return {row[0].strip('"'): (row[1], row[2]) for row in rows if len(row) == 3}
 
 
+def top_names(metadata: str) -> frozenset[str]:
+    """The folders and modules that a wheel has put into its site."""
+    starts = {line.partition("/")[0] for line in record_text(metadata).splitlines()}
+    return frozenset(one.lstrip('"').partition(",")[0].partition(".")[0] for one in starts) - {""}
+
+
 def bundlers(facts: Facts, sites: tuple[str, ...]) -> dict[str, str]:
     """For each of NVIDIA's libraries that a package brings along itself, that package's name."""
     ours = {name for row in COMPONENTS.values() for name in row.package.wheels}

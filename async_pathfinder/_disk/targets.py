@@ -16,8 +16,8 @@ from .._jobs import each
 from . import distributions, probes
 from .binaries import MAX_CONSTANT_BYTES, Binary, known_row
 from .layouts import child
-from .package_files import BINARY, binaries_below, dist_files, module_files, top_names
-from .packages import normal_name, record_text
+from .package_files import BINARY, binaries_below, dist_files, module_files
+from .packages import normal_name, record_text, top_names
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -35,9 +35,6 @@ def fetch(facts: Facts, path: str, size: int, store: str | None, largest: str) -
             key = (elf.build_id() or file.read(64)) + size.to_bytes(8, "little")
             runs = facts.get(profiles.read, store).get(key, b"") if store else b""
             read_library(facts, file, runs, largest)
-            if store and not runs:
-                # On the caller's thread, this import would hang where sys.path has a dead mount.
-                from . import saving  # noqa: F401
             return Fetched(unlearned=None if runs else (key, tuple(elf.segments())))
     except (Flaw, FileNotFoundError):
         return Fetched(changed=True)

@@ -9,6 +9,7 @@ import atexit
 import os
 
 from .._disk import atomic
+from .._disk.turns import Turn
 from .._formats import page_profiles
 from .._jobs import Job, pool
 from .._run import run
@@ -50,10 +51,12 @@ def _save(path: str, study: Study, earlier: list[Job[Outcome]]) -> Outcome:
         learned, outcome = study()
         if not learned:
             return outcome
-        with atomic.Turn(folder, _LONGEST_TURN):
+        with Turn(folder, _LONGEST_TURN):
             atomic.write(path, page_profiles.encode(learned | profiles.read(path) | learned))
     except OSError as error:
         return f"{error.filename or path}: {error.strerror}", True
+    except Exception as error:  # The application may keep anything in `sys.modules`.
+        return repr(error), True
     return outcome
 
 

@@ -8,19 +8,17 @@ from binascii import crc32
 from time import monotonic
 
 from .._disk import environment
-from .._fetch import profiles
+from .._fetch import profiles, saving
+from .._fetch.saving import Outcome
 from .._flaws import Flaw
 from .._formats import start_profiles
 from .._jobs import Job
 from .._run import run
 from .._session import unsupported
 from .._waiting import briefly, first_of
+from . import learning
 from .replay import Replay
 from .watching import Watcher
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .._fetch.saving import Outcome
 
 MAX_NAME = 100
 #: The block waits this long for the fetch to get under way, which otherwise competes for the GIL.
@@ -69,8 +67,6 @@ class _Visit:
         self._replay.is_stopped = True
         if not self._watcher.stop(self._replay):
             return None
-        from .._fetch import saving
-        from . import learning
 
         def study() -> tuple[dict[bytes, bytes], Outcome]:
             (digest, resident), (known, least, most) = self._watcher.measure(), self._outline
@@ -111,12 +107,12 @@ class Block:
         """Starts learning. Gives its job, if the caller should wait a moment for that."""
         return self._visits.pop().leave(error) if self._visits else None
 
-    async def wait(self, saving: Job[Outcome]) -> None:
-        await briefly(_FIRST_SAVE, first_of([saving]))
+    async def wait(self, job: Job[Outcome]) -> None:
+        await briefly(_FIRST_SAVE, first_of([job]))
 
     def __enter__(self) -> None:
         run(self.enter())
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if saving := self.leave(error):
-            run(self.wait(saving))
+        if job := self.leave(error):
+            run(self.wait(job))

@@ -9,7 +9,7 @@ from .._catalog import UNLISTED
 from .._disk import probes
 from .._disk.layouts import numbered
 from .._disk.order import default_folders
-from .._disk.package_files import top_names
+from .._disk.packages import top_names
 from .._formats.start_profiles import FOLDER, Entry
 from .._jobs import each
 from .watching import bytecode_folder, source_stem
@@ -52,9 +52,11 @@ class Scope:
         paths = *env.sites, *(f"{top}/{entry}" for top in working_folders for entry in relative)
         sites = dict.fromkeys(map(self._real_folder, paths))
         standard = self._real_folder(os.path.dirname(os.__file__))
+        usual = tuple(f"{folder}/" for folder in (*(sites.keys() - own), standard))
         # An editable install is imported from a folder that is not on sys.path.
         for folder in _top_packages(imported):
-            if self._real_folder(os.path.dirname(folder)) not in {*sites, *own, standard}:
+            above = self._real_folder(os.path.dirname(folder))
+            if above not in own and not f"{above}/".startswith(usual):
                 roots[self._real_folder(folder)] = _CODE
         for site in sites:
             mixed = _INSTALLED if site in own else _CODE_OR_INSTALLED
@@ -85,9 +87,10 @@ class Scope:
         steps = path.split("/")
         for site, names in self._sites.items():
             for at in (at for at, step in enumerate(steps[:-1]) if step in names):
-                if os.path.realpath("/".join([site, *steps[at:]])) == path.rstrip("/"):
+                link = "/".join([site, *steps[at:]])
+                if link != path and os.path.realpath(link) == path.rstrip("/"):
                     root = "/".join(steps[: at + 1]) + "/"
-                    self._roots.insert(0, (root, _CODE))
+                    self._roots = sorted([*self._roots, (root, _CODE)], reverse=True)
                     return root
         return ""
 
@@ -100,9 +103,9 @@ class Scope:
         root, rule = next((one for one in self._roots if real.startswith(one[0])), ("", _CODE))
         if name in (".", "..") or len(real) >= 4096 or "\0" in real:
             return None
-        if (bytecode := bytecode_folder()) and path.startswith(f"{bytecode}/"):
-            stem, root = source_stem(path), self._real_folder(bytecode) + "/"
-            counts = bool(stem and self.entry(kind, f"{stem}.py", is_code=True))
+        if (bytecode := bytecode_folder()) and (stem := source_stem(path)):
+            root = self._real_folder(bytecode) + "/"
+            counts = bool(self.entry(kind, f"{stem}.py", is_code=True))
         else:
             counts = bool(root) and (rule == _ALL or (is_code and rule != _INSTALLED))
             counts = counts or (rule != _CODE and self._is_installed(root, real, is_code))
@@ -112,8 +115,8 @@ class Scope:
 
 
 def _top_packages(imported: list[ModuleSpec]) -> list[str]:
-    tops = (spec for spec in imported if spec.name == spec.parent and "." not in spec.name)
-    return [os.path.dirname(spec.origin) for spec in tops if spec.has_location and spec.origin]
+    packages = (spec for spec in imported if spec.has_location and spec.submodule_search_locations)
+    return [os.path.dirname(one.origin) for one in packages if one.origin and "." not in one.name]
 
 
 def _names(folder: str) -> Set[str]:

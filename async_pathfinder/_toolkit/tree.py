@@ -99,8 +99,10 @@ def in_cache(parent: str, links: dict[str, str], contents: str) -> str:
 
 def at(folder: str, links: dict[str, str]) -> str:
     """Make `folder` that tree. It must be absent, empty, or an earlier tree with nothing added."""
+    from .._disk.turns import Turn
+
     os.makedirs(folder, exist_ok=True)
-    with atomic.Turn(folder, _LONGEST_TURN):
+    with Turn(folder, _LONGEST_TURN):
         inside = os.path.realpath(folder) + os.sep
         _update(folder, _spelled_out({path: _beyond(inside, to) for path, to in links.items()}))
     return folder
