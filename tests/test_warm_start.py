@@ -17,7 +17,8 @@ BIG = """
 const char table[32 << 20] = {1};
 int answer(int megabytes) {
     int sum = 0;
-    for (int at = 0; at < megabytes << 20; at += 4096) sum += table[at];
+    // Backwards, or the kernel would read ahead by itself.
+    for (int at = megabytes << 20; at > 0; at -= 4096) sum += table[at - 1];
     return sum;
 }
 """
