@@ -435,3 +435,56 @@ def test_the_prediction_is_what_the_real_loader_binds(machine, tag, through, on_
     assert (bound == [os.path.realpath(old)]) == any(old in one for one in health.conflicts)
     assert (bound == []) == any("has no path to" in note for note in health.notes)
     assert (bound == [ours]) == (health.ok and not health.notes)
+
+
+@pytest.mark.parametrize(
+    ("requirement", "library", "advice"),
+    [
+        ("nvidia-nvtx-cu12 (==12.1.105)", "libnvToolsExt.so.1", '"nvidia-nvtx-cu12==12.1.105"'),
+        ("cuda-toolkit[cufft]==12.8.1", "libcufft.so.11", '"cuda-toolkit[cufft]==12.8.1"'),
+    ],
+)
+def test_the_largest_binary_is_vital_and_advice_keeps_the_pins(
+    machine, requirement, library, advice
+):
+    machine.runtime(12)
+    large = {"needs": ["libcudart.so.12", library], "code": "const char table[2 << 20] = {1};"}
+    binaries = {"engine/core.so": large, "engine/small.so": {"needs": ["libcudart.so.12"]}}
+    machine.package("engine", binaries, [requirement])
+    (conflict,) = sync.doctor().conflicts
+    assert conflict.endswith(f"pip install {advice}")
+
+
+def test_what_a_package_opens_late_and_offers_as_an_extra_is_noted_when_absent(machine):
+    machine.runtime(12)
+    binaries = {"flow/_C.so": {"code": holding("libcudart.so.12", "libcublas.so.12")}}
+    machine.package("flow", binaries, ['nvidia-cublas-cu12; extra == "and-cuda"'])
+    health = sync.doctor()
+    assert health.ok
+    assert any("libcublas.so.12" in note for note in health.notes)
+
+
+def test_a_library_that_every_package_loads_first_is_safe_from_the_loaders_path(machine):
+    old_jitlink_on_the_loaders_path(machine)
+    flags = [
+        f"-Wl,--disable-new-dtags,-rpath,{machine.site}/{os.path.dirname(f)}"
+        for f in (JITLINK, CUSPARSE)
+    ]
+    needs = ["libnvJitLink.so.12", "libcusparse.so.12"]
+    machine.package("engine", {"engine/_C.so": {"needs": needs, "flags": flags}})
+    health = sync.doctor()
+    assert (health.conflicts, "off LD_LIBRARY_PATH" in " ".join(health.notes)) == ((), True)
+    machine.package("other", {"other/_C.so": {"needs": needs[1:], "flags": flags}})
+    assert not sync.doctor().ok
+
+
+def test_a_package_that_names_its_libraries_only_in_an_extra(machine):
+    machine.runtime(12)
+    flags = [f"-Wl,-rpath,{machine.root}/elsewhere/nvidia/cuda_runtime/lib"]
+    extras = [f'nvidia-{name}-cu12; extra == "and-cuda"' for name in ("cuda-runtime", "cufft")]
+    binaries = {"flow/_C.so": {"code": holding("libcuda.so.1"), "flags": flags}}
+    machine.package("flow", binaries, extras)
+    health = sync.doctor("flow")
+    lack, path = health.notes
+    assert (health.ok, lack.endswith("pip install nvidia-cufft-cu12")) == (True, True)
+    assert path.startswith("flow has no path to libcudart.so.12")

@@ -244,3 +244,20 @@ def test_a_tree_that_the_search_itself_finds_is_not_linked_to_itself(machine):
     machine.link("usr/local/cuda", folder)
     sync.cuda_home(folder)
     assert os.path.samefile(folder / "lib/libcudart.so", toolkit / "lib64/libcudart.so.12")
+
+
+def test_plugins_stay_beside_their_library(machine):
+    machine.runtime(12)
+    files = "libnvimgcodec.so.0", "extensions/libnvbmp_ext.so.0", "include/nvimgcodec.h"
+    machine.wheel("nvidia-nvimgcodec-cu12", "0.9", *(f"nvidia/nvimgcodec/{f}" for f in files))
+    assert os.path.isfile(f"{sync.cuda_home()}/lib/{files[1]}")
+
+
+def test_without_a_driver_wheels_borrow_a_stub_or_say_that_there_is_none(machine):
+    machine.runtime(13)
+    machine.wheel("nvidia-cuda-nvcc", "13.4.1", "nvidia/cu13/bin/nvcc")
+    assert "-lcuda will not link" in machine.command("home").stderr
+    stub = machine.file(machine.toolkit("usr/local/cuda", "13.0") / "lib64/stubs/libcuda.so")
+    result = machine.command("home")
+    assert "-lcuda" not in result.stderr
+    assert os.path.samefile(f"{result.stdout.strip()}/lib/stubs/libcuda.so", stub)

@@ -293,3 +293,16 @@ def test_load_all_leaves_a_bundled_library_to_its_package(machine):
     loaded, (note,) = machine.run("result = sync.load_all(); show(result.loaded, result.notes)")
     assert loaded == []
     assert "engine brings its own libcudart.so.12" in note
+
+
+def test_an_extra_that_is_not_installed_is_no_need_of_a_package_with_binaries(machine):
+    machine.runtime(12)
+    machine.wheel("cuda-toolkit", "12.4.1", "cuda_toolkit/readme")
+    machine.toolkit("usr/local/cuda", "13.0")
+    extra = 'cuda-toolkit[cudart]>=13; extra == "tiles"'
+    machine.package("physics", {"physics/_C.so": {"code": holding("libcuda.so.1")}}, [extra])
+    machine.package("engine", {"engine/_C.so": linking("libcudart.so.12")})
+    assert (paths(sync.find_for("physics")), sync.find_for(["physics", "engine"]).cuda) == ([], 12)
+    runtime = machine.runtime(13)
+    ap.clear_cache()
+    assert paths(sync.find_for("physics")) == [runtime]

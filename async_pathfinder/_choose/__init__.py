@@ -63,8 +63,8 @@ class Surveyor:
         #: The folders where the package that is being served looks by itself.
         self.ahead: list[Tier] = []
         self.every_kind = every_kind
-        #: For each of NVIDIA's wheels, the packages that require it; see `ask_who_requires`.
-        self.required_by: dict[str, list[str]] = {}
+        #: For each wheel, the packages that require it and their pins; see `ask_who_requires`.
+        self.required_by: dict[str, list[tuple[str, str]]] = {}
         self.started: dict[Tier, list[Job[roots.Survey]]] = {}
         #: The rows that have been resolved.
         self.trails: dict[Component, Trail] = {}
@@ -124,7 +124,7 @@ class Surveyor:
         return await self.facts.study(distributions.users_by_major, self.env.sites)
 
     async def ask_who_requires(self) -> None:
-        """Before advice to replace a wheel, which must not break another package."""
+        """Before advice to install or replace a wheel, which must not break another package."""
         from .._disk import distributions
 
         self.required_by = await self.facts.study(distributions.required_by, self.env.sites)

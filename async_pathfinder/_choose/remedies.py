@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def quoted(word: str) -> str:
     """A requirement as one word in any shell. Names on disk may hold anything."""
-    word = "".join(char for char in word if char.isalnum() or char in "-_.+*=<>!~,")
+    word = "".join(char for char in word if char.isalnum() or char in "-_.+*=<>!~,[]")
     return word if word.replace("-", "").isalnum() else f'"{word}"'
 
 
@@ -56,6 +56,21 @@ def _requirement(resolver: Resolver, row: Component, major: int) -> str | None:
     return f"{name}=={major}.*" if package.role == CORE and major >= FIRST_SHARED_MAJOR else name
 
 
+def _pinned(resolver: Resolver, trail: Trail, major: int) -> str | None:
+    """An installed package's pin on the wheel. The newest release may not serve that package."""
+    row, own = trail.component, trail.own_wheel
+    abi = (filenames.split_library(row.file, resolver.env.platform.windows) or ("", ()))[1]
+    start = f"={abi[0]}." if row.package.role == PRODUCT and abi and row.majors_by_abi else ""
+    pins = (pin for _, pin in resolver.required_by.get(row.package.wheel(major), ()))
+    fitting = (pin for pin in pins if "==" in pin and start in pin)
+    # The pin of a wheel that is there would install nothing.
+    return (
+        None
+        if resolver.wanted
+        else next((p for p in fitting if not own or own.version not in p), None)
+    )
+
+
 def _displaced(trail: Trail, major: int, requirement: str) -> list[Dist]:
     """The wheels that `requirement` would overwrite: a product's, of another major or ABI."""
     package = trail.component.package
@@ -78,8 +93,8 @@ def _installation(
         if held := next((dist for dist in displaced if dist.name in resolver.required_by), None):
             refusal = (
                 f"Installing {quoted(requirement)} would overwrite {held.name}, which "
-                f"{resolver.required_by[held.name][0]} requires: use builds that agree on it, or "
-                f"separate environments"
+                f"{resolver.required_by[held.name][0][0]} requires: use builds that agree on it, "
+                f"or separate environments"
             )
             continue
         others = [quoted(dist.name) for dist in displaced if dist is not trail.own_wheel]
@@ -88,7 +103,7 @@ def _installation(
             # Uninstalling takes away the file that the two wheels shared.
             forced.append(trail.own_wheel)
         else:
-            wanted.append(quoted(requirement))
+            wanted.append(quoted(_pinned(resolver, trail, its_major) or requirement))
             flag = "--upgrade " if trail.own_wheel else flag
     commands = [f"pip uninstall -y {' '.join(dict.fromkeys(removed))}"] if removed else []
     commands += [reinstall(forced)] if forced else []

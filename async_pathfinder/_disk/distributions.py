@@ -19,6 +19,8 @@ from .probes import read_start
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Container
+
     from . import Facts
 
 MAX_METADATA_BYTES = 1 << 20
@@ -39,6 +41,8 @@ class Requirement:
     def __init__(self, name: str, extras: str, specifier: str, marker: str) -> None:
         self.name = normal_name(name)
         self.extra = match[1].lower() if (match := _EXTRA.search(marker)) else ""
+        #: As pip takes it; empty if any version will do.
+        self.pin = specifier.strip() and self.name + (extras and f"[{extras}]") + specifier
         project, major = split_major(self.name)
         #: NVIDIA's packages that it installs, and their CUDA major.
         self.packages: list[Package] = []
@@ -51,6 +55,15 @@ class Requirement:
             self.packages = [package for package in _PACKAGES if project in package.wheels]
             major = major or (FIRST_SHARED_MAJOR if project in TOOLKIT_WHEELS else None)
         self.major = major if project in _WHEELS else None
+
+    def wheels(self) -> list[str]:
+        """The names of the wheels that hold its files."""
+        if self.name == _TOOLKIT and self.major and self.packages:
+            return [package.wheel(self.major) for package in self.packages if package.wheels]
+        return [self.name]
+
+    def is_in(self, present: Container[str]) -> bool:
+        return any(name in present for name in self.wheels())
 
 
 def installed(facts: Facts, sites: tuple[str, ...]) -> dict[str, Dist]:
@@ -93,16 +106,16 @@ def _applies(marker: str) -> bool:
     )
 
 
-def required_by(facts: Facts, sites: tuple[str, ...]) -> dict[str, list[str]]:
-    """For each of NVIDIA's wheels, the packages that cannot do without it."""
+def required_by(facts: Facts, sites: tuple[str, ...]) -> dict[str, list[tuple[str, str]]]:
+    """For each wheel, the packages that cannot do without it, each with its pin."""
     dists = [dist for dist in facts.derive(installed, sites).values() if not is_part_of_cuda(dist)]
-    users: dict[str, list[str]] = {}
+    users: dict[str, list[tuple[str, str]]] = {}
     for dist, asked in zip(
         dists, each(lambda d: facts.get(requirements, d.path), dists), strict=True
     ):
         for one in asked:
-            if one.packages and not one.extra:
-                users.setdefault(one.name, []).append(dist.name)
+            for wheel in () if one.extra else one.wheels():
+                users.setdefault(wheel, []).append((dist.name, one.pin))
     return users
 
 
@@ -130,6 +143,6 @@ def users_by_major(facts: Facts, sites: tuple[str, ...]) -> dict[int, list[str]]
     ):
         # An extra counts once some of it has been installed.
         asked = () if is_firm or not major else facts.get(requirements, dist.path)
-        if major and (is_firm or any(one.major and one.name in present for one in asked)):
+        if major and (is_firm or any(one.major and one.is_in(present) for one in asked)):
             users.setdefault(major, []).append(dist.name)
     return users

@@ -16,6 +16,7 @@ from .._jobs import each
 from . import distributions, probes
 from .binaries import MAX_CONSTANT_BYTES, Binary, known_row
 from .layouts import child
+from .order import SearchOrder
 from .package_files import BINARY, binaries_below, dist_files, module_files
 from .packages import normal_name, record_text, top_names
 
@@ -61,6 +62,17 @@ class Target:
         self.declared = firm or {major for major, _ in declared if major}
         self.is_firm = bool(firm)
         self.links_cuda = any(binary.linked or binary.held for binary in self.binaries)
+        #: The requirements that tell what it needs.
+        self.telling = self.requirements
+        if self.links_cuda and dists:
+            # Its binaries speak for it. Another feature's extra counts only if it is installed.
+            present = facts.derive(distributions.installed, facts.get(SearchOrder).env.sites)
+            self.telling = [
+                one
+                for one in self.requirements
+                if not one.extra or _ABOUT_CUDA.search(one.extra) or one.is_in(present)
+            ]
+            self.declared = firm or self.declared & {one.major for one in self.telling}
 
     def _add_linked(self, facts: Facts, lent: dict[str, str]) -> None:
         known = {os.path.basename(binary.file.path) for binary in self.binaries}

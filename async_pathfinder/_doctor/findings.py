@@ -35,6 +35,8 @@ class Findings:
     def __init__(self) -> None:
         self.conflicts: list[str] = []
         self.notes: list[str] = []
+        #: For each library that packages use, whether all of them load the right copy themselves.
+        self.is_safe: dict[object, bool] = {}
 
     def add(self, is_conflict: object, sentence: str) -> None:
         (self.conflicts if is_conflict else self.notes).append(sentence)

@@ -83,7 +83,9 @@ async def _check_users(
                 rival = worse
                 users.append(user.component.name)
     if rival:
-        findings.conflicts.append(displaced(rival, ours, ", ".join(users), "load_all()"))
+        # Once the right copy is in the process, it serves every later user.
+        is_safe = findings.is_safe.get(ours.file.identity)
+        findings.add(not is_safe, displaced(rival, ours, ", ".join(users), "load_all()"))
 
 
 def _named_parts(facts: Facts, row: catalog.Component, files: tuple[File, ...]) -> set[str]:

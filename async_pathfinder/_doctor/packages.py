@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import os
 
-from .._serve.needs import HELD, LINKED, REQUIRED, Need, User
+from .._catalog import CUDART
+from .._serve.needs import HELD, LINKED, OPTIONAL, REQUIRED, Need, User
 from .findings import Findings, bound, displaced, named, worse_rival
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._disk.copies import Copy
     from .._serve.outcome import Service
+
+
+#: Among smaller binaries, the largest need not be the main one.
+_LARGE = 1 << 20
 
 
 def summary(service: Service) -> str:
@@ -22,15 +27,24 @@ def summary(service: Service) -> str:
 
 
 async def check(service: Service, findings: Findings) -> None:
+    if service.wanting:
+        await service.resolver.ask_who_requires()
     _check_lacks(service, findings)
     if service.is_served and not service.resolver.env.platform.windows:
         await _check_bindings(service, findings)
+        await _check_unnamed(service, findings)
 
 
 def _is_main(service: Service, need: Need) -> bool:
     """Whether one of the package's largest binaries links it. A small one is an optional part."""
     largest = max((binary.file.size for binary in service.demand.target.binaries), default=0)
     return any(need.rows[0] in user.linked and 2 * user.file.size > largest for user in need.users)
+
+
+def _is_core(service: Service, need: Need) -> bool:
+    """Whether the package's very largest binary links it, so that nothing works without it."""
+    largest = max((binary.file.size for binary in service.demand.target.binaries), default=0)
+    return any(need.rows[0] in u.linked and u.file.size == largest > _LARGE for u in need.users)
 
 
 def _is_mismatch(service: Service, need: Need) -> bool:
@@ -62,6 +76,7 @@ def _check_lacks(service: Service, findings: Findings) -> None:
             for need in lacking
             if (need.evidence in (LINKED, REQUIRED) and need.rows[0].package in required)
             or _is_mismatch(service, need)
+            or _is_core(service, need)
         ]
         state = "will fail" if vital else "cannot use an optional part"
     else:
@@ -70,10 +85,14 @@ def _check_lacks(service: Service, findings: Findings) -> None:
         is_mismatch = is_pinned and service.other_copy(lacking)
         is_meant = any(_is_main(service, n) or n.rows[0].package in required for n in lacking)
         vital, state = lacking if is_mismatch or is_meant else [], "cannot use CUDA"
+    offered = {package for one in target.requirements for package in one.packages}
     told = vital or [
         need
         for need in lacking
-        if need.evidence != HELD or _has_parts(need) or not service.is_served
+        if need.evidence != HELD
+        or _has_parts(need)
+        or not service.is_served
+        or need.rows[0].package in offered
     ]
     # Many packages offer CUDA as an extra that few of their users want.
     if told and (vital or service.demand.users or target.is_firm or service.other_copy(told)):
@@ -95,15 +114,21 @@ async def _check_bindings(service: Service, findings: Findings) -> None:
     resolver, verb = service.resolver, f"load_for({service.name!r})"
     unreached: list[Copy] = []
     for need, trail in service.trails.items():
-        if not (ours := trail.winner) or need.is_driver or need.evidence not in (LINKED, HELD):
+        if not (ours := trail.winner) or need.is_driver:
+            continue
+        identity = ours.file.identity
+        if need.evidence not in (LINKED, HELD):
+            findings.is_safe[identity] = False
             continue
         name = ours.file.soname
         users = [u for u in need.users if name in u.file.needed] or need.users[:1]
         outcomes = [await bound(resolver, u.file, name, _inherited(service, u)) for u in users]
         # The first binary to ask decides for the process, and the package may see to that.
         rivals = [await worse_rival(resolver, ours, *one) for one in outcomes if one]
+        is_safe = need.evidence == LINKED and bool(rivals) and not any(rivals)
+        findings.is_safe[identity] = is_safe and findings.is_safe.get(identity, True)
         if not rivals:
-            unreached += [ours] if need.evidence == LINKED else []
+            unreached += [ours] if need.evidence == LINKED or any(map(_seeks_wheels, users)) else []
         elif all(rivals) and (rival := rivals[0]):
             user = f"{service.name}'s {os.path.basename(users[0].file.path)}"
             if rival.source == "LD_LIBRARY_PATH":
@@ -113,9 +138,32 @@ async def _check_bindings(service: Service, findings: Findings) -> None:
                     f"{user} binds {named(rival)} in place of {named(ours)}, unless {verb} is "
                     f"called first"
                 )
-    if unreached:
-        names = ", ".join(copy.file.soname for copy in unreached)
+    _note_unreached(service, unreached, findings)
+
+
+def _seeks_wheels(user: User) -> bool:
+    """Then it opens libraries by bare name. Another binary may be handed them by Python code."""
+    return any("/nvidia/" in folder for folder in user.file.search_path)
+
+
+async def _check_unnamed(service: Service, findings: Findings) -> None:
+    """TensorFlow puts its libraries' names together at run time, so only its extra tells them."""
+    runtime = next((n for n in service.trails if n.rows[0].base is CUDART), None)
+    seekers = [user for user in service.demand.users if _seeks_wheels(user)]
+    if not (seekers and runtime and runtime.evidence == OPTIONAL):
+        return
+    if lacking := [need for need in service.lacking if need not in service.wanting]:
         findings.notes.append(
-            f"{service.name} has no path to {names}. Unless it loads them itself, call {verb} "
-            f"first, or start it with `async-pathfinder run`"
+            "{} may not use the GPU: {}. {}".format(service.name, *service.complaint(lacking))
+        )
+    if ours := service.trails[runtime].winner:
+        outcomes = [await bound(service.resolver, user.file, ours.file.soname) for user in seekers]
+        _note_unreached(service, [] if any(outcomes) else [ours], findings)
+
+
+def _note_unreached(service: Service, unreached: list[Copy], findings: Findings) -> None:
+    if names := ", ".join(copy.file.soname for copy in unreached):
+        findings.notes.append(
+            f"{service.name} has no path to {names}. Unless it loads them itself, call "
+            f"load_for({service.name!r}) first, or start it with `async-pathfinder run`"
         )

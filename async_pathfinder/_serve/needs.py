@@ -172,7 +172,7 @@ class Demand:
                 if user not in by_library[whole].users:
                     by_library[whole].users.append(user)
         packages = {row.package for row in by_library}
-        for one in sorted(self.target.requirements, key=lambda one: bool(one.extra)):
+        for one in sorted(self.target.telling, key=lambda one: bool(one.extra)):
             for package in one.packages if one.major in (None, major) or not major else ():
                 for row in () if package in packages else LIBRARIES:
                     if row.package is package and not row.is_secondary:

@@ -111,7 +111,7 @@ async def _serve_at(resolver: Resolver, wanted: list[Demand], major: int | None)
         trails = dict(zip(needs, found, strict=True))
         await _add_indirect(steered, trails)
         services.append(Service(demand, steered, trails))
-        if any(trails[need].wheels for need in services[-1].lacking):
+        if not services[-1].is_served or any(trails[n].wheels for n in services[-1].lacking):
             await steered.ask_who_requires()
     return services
 

@@ -53,13 +53,14 @@ async def hand_over(
     # Never from the cache: the tree must follow an upgrade.
     await session.use(View().assume(own))
     copies, notes = await _choose(session, names, rows)
+    runtimes = await _other_runtimes(session, copies)
     session.restart_clock()
     if session.resolver.env.platform.windows:
         session.deadline = float("inf")  # It may have to copy gigabytes.
-    making = Job(_make, session.view.facts, session.resolver.order, copies, place)
+    making = Job(_make, session.view.facts, session.resolver.order, copies, runtimes, place)
     home = await session.one(making, "the toolkit of links")
-    home.notes = notes
-    for note in notes:
+    home.notes = notes + home.notes
+    for note in home.notes:
         messages.debug(f"{home.path}: {note}")
     return Handover(home, own, await session.major() if names or session.argument else None)
 
@@ -88,27 +89,42 @@ async def _choose(
     return list(dict.fromkeys([*needed, *chosen.values()])), notes
 
 
+async def _other_runtimes(session: Session, copies: list[Copy]) -> list[Copy]:
+    """Without a driver, -lcuda needs the stub of some toolkit."""
+    if any(copy.component is LIBCUDA for copy in copies):
+        return []
+    trail = await session.one(session.resolver.every_copy(CUDART), "a stub of the driver")
+    return [copy for copy, objection in trail.copies if not objection]
+
+
 def _make(
-    facts: Facts, order: SearchOrder, copies: list[Copy], place: str | None
+    facts: Facts, order: SearchOrder, copies: list[Copy], runtimes: list[Copy], place: str | None
 ) -> variables.Home:
     chosen, windows = {copy.component: copy for copy in copies}, facts.platform.windows
     # A manifest's copies have only been held against their fingerprints, and lack their SONAMEs.
     for copy in copies:
         if copy.component.kind == "library" and not copy.file.linkage:
             copy.file = facts.library(copy.path)
+    can_link = True
     if not place and (path := layout.complete_toolkit(facts, copies)):
         libraries = (c for c in copies if c.component.kind == "library")
         front = [os.path.dirname(c.path) for c in libraries if c.component.package.role != DRIVER]
     else:
-        path = _write(
-            layout.Layout(facts, order, copies).links, copies, place, order.env.cache_folder()
-        )
+        links = layout.Layout(facts, order, copies, runtimes).links
+        path = _write(links, copies, place, order.env.cache_folder())
+        can_link = windows or layout.DRIVER_STUB in links
         front = [child(path, "bin" if windows else "lib")]
     # The system's loader does not know the driver's folder on some hosts.
     driver = chosen.get(LIBCUDA)
     back = [os.path.dirname(driver.path)] if driver and driver.source == "well-known" else []
     nvcc = child(path, "bin/nvcc.exe" if windows else "bin/nvcc") if compiler.NVCC in chosen else ""
-    return variables.Home(path, nvcc, compiler.NVVM in chosen, list(dict.fromkeys(front)), back)
+    home = variables.Home(path, nvcc, compiler.NVVM in chosen, list(dict.fromkeys(front)), back)
+    if nvcc and not can_link:
+        home.notes.append(
+            "-lcuda will not link: there is no driver, and wheels have no stub of it. Install "
+            "a toolkit, or conda's cuda-cudart and cuda-driver-dev"
+        )
+    return home
 
 
 def _write(links: dict[str, str], copies: list[Copy], place: str | None, cache: str) -> str:

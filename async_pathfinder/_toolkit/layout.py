@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .._disk.copies import Copy
     from .._disk.order import SearchOrder
 
+DRIVER_STUB = "lib/stubs/libcuda.so"
 # In a folder that is shared with the system or another release, only these names count. One that
 # ends in * stands for all that start so.
 _TOOLS = "nvcc* cudafe++* cicc* crt __nvcc* cu++filt*"
@@ -33,6 +34,7 @@ _KIN = {
     ("library", "cudart"): "libculibos* libnvptxcompiler* libnvToolsExt* libcufilt*",
     ("library", "cupti"): "libnvperf_* libcheckpoint* libpcsamplingutil*",
     ("library", "nvshmem_host"): "libnvshmem* nvshmem_*",
+    ("library", "nvimgcodec"): "extensions",
 }
 #: How the names start of all the libraries in NVIDIA's own installs.
 _NVIDIAS = (
@@ -61,7 +63,10 @@ def _sorted_names(facts: Facts, folder: str) -> list[str]:
 class Layout:
     """`links` has the target for each path in the tree. The first to claim a path keeps it."""
 
-    def __init__(self, facts: Facts, order: SearchOrder, copies: list[Copy]) -> None:
+    def __init__(
+        self, facts: Facts, order: SearchOrder, copies: list[Copy], runtimes: list[Copy]
+    ) -> None:
+        """`runtimes` are all that were found, for their toolkits' link stubs."""
         self._facts = facts
         self._order = order
         self._windows = facts.platform.windows
@@ -82,7 +87,7 @@ class Layout:
         self._add_headers([copy for copy in ours if copy.component.kind == "header"])
         if not self._windows:
             self._add_neighbours([copy.file for copy in libraries])
-            self._finish_for_the_linker(chosen)
+            self._finish_for_the_linker(chosen, runtimes)
 
     def _names(self, folder: str) -> list[str]:
         return self._facts.derive(_sorted_names, folder)
@@ -157,7 +162,9 @@ class Layout:
         starts = f"{stem}_", f"{stem}-", *kin
         is_wheel = wheel_site(folder) and "include" not in self._names(folder)
         for name in () if folder in self._emptied else self._names(folder):
-            is_other = not filenames.identify_library(name, self._windows) and "." in name
+            is_other = not filenames.identify_library(name, self._windows) and (
+                "." in name or name in kin
+            )
             if is_other and (is_wheel or name.startswith(starts)) and not name.endswith(".exe"):
                 self._add(f"{self._shared}/{name}", child(folder, name))
         self._emptied.update([folder] if is_wheel else [])
@@ -165,7 +172,7 @@ class Layout:
             imports = child(prefix_around(folder), self._static)
             self._add_all(self._static, imports, "*" if is_wheel else f"{stem}* cuda.lib")
 
-    def _finish_for_the_linker(self, chosen: dict[Component, Copy]) -> None:
+    def _finish_for_the_linker(self, chosen: dict[Component, Copy], runtimes: list[Copy]) -> None:
         """Wheels have no libNAME.so, which is what -lNAME looks for."""
         for path, target in list(self.links.items()):
             if path.startswith("lib/") and ".so." in path:
@@ -173,10 +180,15 @@ class Layout:
         self.links["lib64"] = "lib"
         runtime, driver = chosen.get(CUDART), chosen.get(LIBCUDA)
         # Not in `lib` itself, which is on the loader's path: every call to a stub fails.
-        for folder in runtime.file.folders if runtime else ():
-            self._add_all("lib/stubs", child(folder, "stubs"), "libcuda.so libnvidia-ml.so")
+        self._add_stubs([runtime] if runtime else [])
         if driver:
-            self._add("lib/stubs/libcuda.so", driver.path)
+            self._add(DRIVER_STUB, driver.path)
+        # Wheels have none, and an image is built without a driver.
+        self._add_stubs(runtimes)
+
+    def _add_stubs(self, runtimes: list[Copy]) -> None:
+        for folder in (folder for runtime in runtimes for folder in runtime.file.folders):
+            self._add_all("lib/stubs", child(folder, "stubs"), "libcuda.so libnvidia-ml.so")
 
 
 def complete_toolkit(facts: Facts, copies: list[Copy]) -> str | None:
