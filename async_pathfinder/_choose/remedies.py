@@ -37,6 +37,13 @@ def _major_for(resolver: Resolver, row: Component, major: int | None) -> int:
     return max((one for one in allowed if one <= newest), default=allowed[0])
 
 
+def _product_abi(row: Component, windows: bool) -> int | None:
+    """The first number of the releases that have the file which `row` names, as for cuDNN."""
+    abi = (filenames.split_library(row.file, windows) or ("", ()))[1]
+    is_known = row.package.role == PRODUCT and abi and abi[0] in (row.majors_by_abi or ())
+    return abi[0] if is_known else None
+
+
 def _requirement(resolver: Resolver, row: Component, major: int) -> str | None:
     package, wanted, platform = row.package, resolver.wanted, resolver.env.platform
     if (
@@ -48,9 +55,8 @@ def _requirement(resolver: Resolver, row: Component, major: int) -> str | None:
     ):
         return None
     name = package.wheel(major)
-    abi = (filenames.split_library(row.file, platform.windows) or ("", ()))[1]
-    if package.role == PRODUCT and abi and abi[0] in (row.majors_by_abi or ()):
-        return f"{name}=={abi[0]}.*"
+    if abi := _product_abi(row, platform.windows):
+        return f"{name}=={abi}.*"
     if package.role == CORE and wanted and wanted.requirement and major in wanted.majors:
         return name + wanted.requirement
     return f"{name}=={major}.*" if package.role == CORE and major >= FIRST_SHARED_MAJOR else name
@@ -59,15 +65,11 @@ def _requirement(resolver: Resolver, row: Component, major: int) -> str | None:
 def _pinned(resolver: Resolver, trail: Trail, major: int) -> str | None:
     """An installed package's pin on the wheel. The newest release may not serve that package."""
     row, own = trail.component, trail.own_wheel
-    abi = (filenames.split_library(row.file, resolver.env.platform.windows) or ("", ()))[1]
-    start = f"={abi[0]}." if row.package.role == PRODUCT and abi and row.majors_by_abi else ""
-    pins = (pin for _, pin in resolver.required_by.get(row.package.wheel(major), ()))
-    fitting = (pin for pin in pins if "==" in pin and start in pin)
+    start = f"=={abi}." if (abi := _product_abi(row, resolver.env.platform.windows)) else "=="
+    users = () if resolver.wanted else resolver.required_by.get(row.package.wheel(major), ())
     # The pin of a wheel that is there would install nothing.
-    return (
-        None
-        if resolver.wanted
-        else next((p for p in fitting if not own or own.version not in p), None)
+    return next(
+        (pin for _, pin in users if start in pin and not (own and own.version in pin)), None
     )
 
 

@@ -37,15 +37,7 @@ class Scope:
         #: What an earlier start has recorded needs no second look.
         self._known = {entry.path: entry.root for entry in known}
         self._installed: dict[str, set[str]] = {}
-        local = f"{env.system_root}/usr/local"
-        variables = "CUDA_PATH", "CUDA_HOME", "NVHPC_ROOT", *UNLISTED.variables
-        toolkits = [path for name in variables for path in env.folders(name)]
-        toolkits += [f"{local}/{name}" for name in ("cuda", *numbered(_names(local), "cuda-"))]
-        toolkits.append(f"{env.system_root}/opt/cuda")
-        prefixes = [env.prefix, env.base_prefix, *env.folders("CONDA_PREFIX")]
-        code = [*toolkits, *env.folders("LD_LIBRARY_PATH", many=True), *default_folders(env)]
-        code += [f"{prefix}/{name}" for prefix in prefixes for name in ("lib", "targets", "nvvm")]
-        roots = dict.fromkeys(map(self._real_folder, code), _CODE)
+        roots = dict.fromkeys(map(self._real_folder, _library_folders(env)), _CODE)
         script = getattr(sys.modules.get("__main__"), "__file__", None) or ""
         own = set(map(self._real_folder, (*working_folders, os.path.dirname(script))))
         relative = [entry for entry in sys.path if isinstance(entry, str) and entry[:1] != "/"]
@@ -112,6 +104,17 @@ class Scope:
             counts = counts or (is_code and bool(root := self._linked_root(real)))
         is_inside = root != "/" and real.startswith(root)
         return Entry(kind, root[:-1], real.rstrip("/")) if counts and is_inside else None
+
+
+def _library_folders(env: Environment) -> list[str]:
+    local = f"{env.system_root}/usr/local"
+    variables = "CUDA_PATH", "CUDA_HOME", "NVHPC_ROOT", *UNLISTED.variables
+    toolkits = [path for name in variables for path in env.folders(name)]
+    toolkits += [f"{local}/{name}" for name in ("cuda", *numbered(_names(local), "cuda-"))]
+    toolkits.append(f"{env.system_root}/opt/cuda")
+    prefixes = [env.prefix, env.base_prefix, *env.folders("CONDA_PREFIX")]
+    code = [*toolkits, *env.folders("LD_LIBRARY_PATH", many=True), *default_folders(env)]
+    return code + [f"{prefix}/{name}" for prefix in prefixes for name in ("lib", "targets", "nvvm")]
 
 
 def _top_packages(imported: list[ModuleSpec]) -> list[str]:
