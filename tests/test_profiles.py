@@ -158,3 +158,16 @@ def test_on_a_narrow_link_a_guess_reads_little_more_than_the_loader(machine, rea
         machine.run(f"import ctypes; {code}; show(0); os._exit(0)")
         read.append(slow.counts()[1])
     assert read[1] < 1.3 * read[0]
+
+
+def test_a_huge_library_without_a_profile_waits_for_the_other_fetches(machine, mount):
+    os.truncate(machine.library("site/nvidia/cu13/lib/libcublasLt.so.13"), 300 << 20)
+    machine.library("site/nvidia/cu13/lib/libnvrtc.so.13")
+    machine.library("remote/nvidia/cu13/lib/libcudart.so.13")
+    machine.search(machine.site, mount(machine.root / "remote", 0.1).path)
+    order = machine.run("""
+        steps = []
+        sync.load_all(["cublasLt", "nvrtc", "cudart"], progress=steps.append)
+        show([step.name for step in steps])
+    """)
+    assert order[0] == "nvrtc"

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 #: The first file to be fetched measures its disk, and a smaller one may be too small for that.
 _LARGE = 16 << 20
+#: Guesses read enough to keep the cores busy. Beside them, the constructors of a library this
+#: large take five times as long, all of which the event loop stands still.
+_HEAVY = 256 << 20
 
 
 class Fetches:
@@ -54,12 +57,15 @@ class Fetches:
         job = self._facts.afresh(prefetch.fetch, file.path, file.size, self._store, largest)
         return self._started.setdefault(file.identity, pool.hurry(job))
 
-    def is_over(self, file: File) -> bool:
+    def is_ready(self, file: File) -> bool:
+        """Whether to open it now."""
+        if file.size > _HEAVY and self.result(file).unlearned:
+            return all(job.done for _, job in self._jobs.values())
         return file.identity not in self._jobs or self._jobs[file.identity][1].done
 
     def result(self, file: File) -> prefetch.Fetched:
         _, job = self._jobs.get(file.identity, (None, None))
-        return job.value if job and not job.error else prefetch.Fetched()
+        return job.value if job and job.done and not job.error else prefetch.Fetched()
 
     async def wait(self) -> None:
         """Until a fetch ends, or it is clear that none will."""

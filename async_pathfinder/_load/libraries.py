@@ -205,7 +205,7 @@ class Loading:
 def _first_ready(todo: list[Step], fetches: Fetches) -> Step | None:
     ahead: set[Step] = set()
     for step in todo:
-        if fetches.is_over(step.file) and ahead.isdisjoint(step.needs + step.opens):
+        if fetches.is_ready(step.file) and ahead.isdisjoint(step.needs + step.opens):
             return step
         ahead.add(step)
     return None
