@@ -21,9 +21,10 @@ LAYERS = [
     "_cache",
     "_session",
     "_serve _fetch",
+    "_start",
     "_load",
     "_find",
-    "_doctor _toolkit _start _async_files _takeover",
+    "_doctor _toolkit _async_files _takeover",
     "sync _verbs compat __init__",
     "_cli __main__",
 ]

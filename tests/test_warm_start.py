@@ -489,3 +489,20 @@ def test_a_project_on_the_path_keeps_its_code_out_and_its_environment_in(machine
     machine.run(code, cwd=machine.root / "repo/mine")
     assert "table.json" in profile(store)
     assert b"secret" not in store.read_bytes()
+
+
+@pytest.mark.parametrize("disk", ["slow", "local"])
+def test_load_for_fetches_a_packages_code_from_a_slow_disk_only(machine, store, mount, disk):
+    machine.runtime(12)
+    machine.library("site/app/_C.so", needs=["libcudart.so.12"])
+    files = ["_C.so", "tests/test_app.py", *(f"m{number}.py" for number in range(40))]
+    machine.file("site/app-1.0.dist-info/RECORD", "".join(f"app/{name},,\n" for name in files))
+    machine.search(mount(machine.site, 0.003).path if disk == "slow" else machine.site)
+    opened = machine.run("""
+        seen = set()
+        sys.addaudithook(lambda event, args: event == "open" and seen.add(str(args[0])))
+        sync.load_for("app")
+        settled_threads(1)
+        show(sum("/app/" in path and path.endswith(".pyc") for path in seen))
+    """)
+    assert opened == (40 if disk == "slow" else 0)

@@ -12,14 +12,14 @@ import os
 import time
 
 from .. import _threads as threads
+from .._disk.probes import OpenFile
+from .._flaws import Flaw
 from .._jobs import each, pool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from _thread import RLock
     from collections.abc import Iterator
-
-    from .._disk.probes import OpenFile
 
     #: (offset, size) in bytes.
     Extents = list[tuple[int, int]]
@@ -123,6 +123,19 @@ def latencies(file: OpenFile, extents: Extents, samples: int = 3) -> Iterator[fl
             yield _latency(file, offset + skip)
             skip += stride
         skip -= size
+
+
+def opens_slowly(path: str) -> bool:
+    """Whether even opening a file that was just read takes a round trip over a network."""
+    for _ in range(3):  # One slow try may be a wait for the GIL.
+        began = time.perf_counter()
+        try:
+            os.close(OpenFile(path).descriptor)
+        except (OSError, Flaw):
+            return False
+        if time.perf_counter() - began < _NETWORK:
+            return False
+    return True
 
 
 def joined(extents: Extents, gap: int) -> Extents:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from .. import _request as request
+from .._fetch import reading
+from .._jobs import Job
 from .._model import LoadReport
 from .._serve import service
 from .._serve.needs import HELD, INDIRECT, LINKED, Need
 from .._session import Session, unsupported
+from .._waiting import briefly
 from .libraries import Loading
+from .plan import PATIENCE
 from .warmup import report
 
 TYPE_CHECKING = False
@@ -17,6 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from .._disk.copies import Copy
+    from .._disk.packages import Dist
     from .._model import Progress
     from .._types import Cuda, Targets
 
@@ -36,16 +42,29 @@ async def load_for(
         return LoadReport((), (), (), notes=(reason,))
     loading = _ForTargets(session, [], required=False, progress=progress)
     loading.names, loading.steers = names, True
-    return await report(loading, init_driver)
+    result = await report(loading, init_driver)
+    if sys.platform == "linux" and loading.dists:
+        await briefly(PATIENCE, _fetch_code(session, loading.dists))
+    return result
+
+
+async def _fetch_code(session: Session, dists: list[Dist]) -> None:
+    """From a network disk, the import that follows would wait for one file after another."""
+    if await Job(reading.opens_slowly, f"{dists[0].path}/RECORD"):
+        from .._start import unlearned
+
+        await Job(unlearned.begin, session.resolver.env.platform, dists)
 
 
 class _ForTargets(Loading):
     names: tuple[str, ...]
+    dists: list[Dist]
 
     async def choose(self) -> list[Copy]:
         services = await service.serve_named(self.session, self.names)
         if unserved := next((one for one in services if not one.is_served), None):
             raise unserved.refusal()
+        self.dists = [dist for one in services for dist in one.demand.target.dists]
         # `rows` holds the driver, if that is to be started.
         trails, missing = await self.session.resolve(self.rows)
         missing += [miss for one in services for miss in one.missing()]

@@ -54,12 +54,13 @@ class Replay:
         self._stems: set[str] = set()
         self._largest: dict[int, str] = {}
         self._budget = MAX_FETCHED_BYTES
-        self.is_stopped = False
+        self.has_begun = self.is_stopped = False
 
     def is_needed(self, sample: list[Entry]) -> bool:
         return any(map(self._is_cold, sample))
 
     def begin(self, entries: list[Entry]) -> None:
+        self.has_begun = True
         libraries = sorted((e for e in entries if e.kind == LIBRARY), key=lambda e: -e.size)
         standard = os.path.dirname(os.path.realpath(os.__file__))
         self._stems = {_stem(entry.path) for entry in libraries if entry.root != standard}

@@ -98,6 +98,10 @@ class Watcher:
         return package.partition(".")[0][:200]
 
 
+def is_replaying() -> bool:
+    return any(replay.has_begun for _, replay in _watchers)
+
+
 def source_stem(path: str) -> str:
     """For cached bytecode, the path of its source without the ending. Otherwise empty."""
     folder, _, name = path.rpartition("/")
