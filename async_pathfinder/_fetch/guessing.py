@@ -3,7 +3,7 @@
 A page fault costs one round trip, and then the transfer of the 128 KiB around it. Reading ahead
 saves the round trip, and wastes the transfer where the guess is wrong. So what dlopen is sure to
 touch pays wherever a round trip is slow. The rest of the code and data, of which it touches about
-a quarter, pays only where a round trip takes as long as the transfer of several such windows.
+a quarter, pays only where a round trip takes as long as the transfer of two such windows.
 """
 
 from __future__ import annotations
@@ -28,7 +28,8 @@ _LIKELY = (b".text", b".rodata", b".dynsym", b".dynstr")
 _UNTOUCHED = (b".nv_fatbin", b"__nv_relfatbin", b".eh_frame", b".gcc_except_table")
 _LARGE = 12 << 20
 #: The bytes that the disk could transfer in one round trip, from which the likely sections pay.
-_WIDE = 400 << 10
+#: Both guesses take equally long about here.
+_WIDE = 224 << 10
 _BURST = 256 << 10
 #: On a disk that answers sooner, making a guess takes as long as it saves.
 _LOCAL = 0.3e-3
