@@ -35,16 +35,23 @@ async def check(service: Service, findings: Findings) -> None:
         await _check_unnamed(service, findings)
 
 
+def _sizes(service: Service, need: Need) -> tuple[int, int]:
+    """Of the largest binary that links it, and of the package's largest."""
+    linking = (user.file.size for user in need.users if need.rows[0] in user.linked)
+    every = (binary.file.size for binary in service.demand.target.binaries)
+    return max(linking, default=0), max(every, default=0)
+
+
 def _is_main(service: Service, need: Need) -> bool:
     """Whether one of the package's largest binaries links it. A small one is an optional part."""
-    largest = max((binary.file.size for binary in service.demand.target.binaries), default=0)
-    return any(need.rows[0] in user.linked and 2 * user.file.size > largest for user in need.users)
+    size, largest = _sizes(service, need)
+    return 2 * size > largest
 
 
 def _is_core(service: Service, need: Need) -> bool:
     """Whether the package's very largest binary links it, so that nothing works without it."""
-    largest = max((binary.file.size for binary in service.demand.target.binaries), default=0)
-    return any(need.rows[0] in u.linked and u.file.size == largest > _LARGE for u in need.users)
+    size, largest = _sizes(service, need)
+    return size == largest > _LARGE
 
 
 def _is_mismatch(service: Service, need: Need) -> bool:

@@ -49,6 +49,10 @@ def _open(path: str, *, shared: bool = False, deepbind: bool = False) -> int:
 def load(step: Step, *, shared: bool) -> Loaded:
     """Open `step`, whose dependencies are in the process. `shared` makes its symbols global."""
     file, row, name = step.file, step.owner, step.file.soname.lower()
+
+    def open_it() -> int:
+        return _open(file.path, shared=shared, deepbind=row.deepbind)
+
     with _lock:
         if file.identity in opened and not shared:
             return opened[file.identity]
@@ -58,10 +62,8 @@ def load(step: Step, *, shared: bool) -> Loaded:
         try:
             for system_library in row.undeclared if sys.platform == "linux" else ():
                 _open(system_library, shared=True)
-            if row.crashes_in_greenlet and _is_in_greenlet():
-                handle = threads.call(lambda: _open(file.path, shared=shared))
-            else:
-                handle = _open(file.path, shared=shared, deepbind=row.deepbind)
+            is_unsafe = row.crashes_in_greenlet and _is_in_greenlet()
+            handle = threads.call(open_it) if is_unsafe else open_it()
         except OSError as error:
             raise step.refusal(str(error), step.advice or _advice()) from None
         seconds, cdll = perf_counter() - began, ctypes.CDLL(file.path, handle=handle)

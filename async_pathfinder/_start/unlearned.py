@@ -27,16 +27,13 @@ def _entries(dist: Dist) -> list[Entry]:
         and path.partition("/")[0] not in sys.modules
         and not any(step in ("", "..", "test", "tests") for step in path.split("/"))
     ]
-    sources = sorted(sources, key=lambda path: (path.count("/"), "__init__" not in path))[
-        :MAX_FILES
-    ]
-    paths = [f"{dist.site}/{path}" for path in sources]
+    sources.sort(key=lambda path: (path.count("/"), "__init__" not in path))
+    paths = [f"{dist.site}/{path}" for path in sources[:MAX_FILES]]
     # Some installers compile nothing, and then only what has been imported has bytecode.
     is_compiled = any(os.path.exists(_bytecode(path)) for path in paths[:8])
-    files = [*map(_bytecode, paths)] if is_compiled else paths
     entries = {}
-    for path, file in zip(paths, files, strict=True):
-        folder = os.path.dirname(path)
+    for path in paths:
+        folder, file = os.path.dirname(path), _bytecode(path) if is_compiled else path
         entries[folder] = Entry(FOLDER, dist.site, folder)
         entries[file] = Entry(FILE, dist.site, file)
     return [*entries.values()]

@@ -66,7 +66,7 @@ class Layout:
     def __init__(
         self, facts: Facts, order: SearchOrder, copies: list[Copy], runtimes: list[Copy]
     ) -> None:
-        """`runtimes` are all that were found, for their toolkits' link stubs."""
+        """Where there is no driver, `runtimes` lend their toolkits' link stubs."""
         self._facts = facts
         self._order = order
         self._windows = facts.platform.windows
@@ -180,15 +180,11 @@ class Layout:
         self.links["lib64"] = "lib"
         runtime, driver = chosen.get(CUDART), chosen.get(LIBCUDA)
         # Not in `lib` itself, which is on the loader's path: every call to a stub fails.
-        self._add_stubs([runtime] if runtime else [])
+        for one in filter(None, (runtime, *runtimes)):
+            for folder in one.file.folders:
+                self._add_all("lib/stubs", child(folder, "stubs"), "libcuda.so libnvidia-ml.so")
         if driver:
             self._add(DRIVER_STUB, driver.path)
-        # Wheels have none, and an image is built without a driver.
-        self._add_stubs(runtimes)
-
-    def _add_stubs(self, runtimes: list[Copy]) -> None:
-        for folder in (folder for runtime in runtimes for folder in runtime.file.folders):
-            self._add_all("lib/stubs", child(folder, "stubs"), "libcuda.so libnvidia-ml.so")
 
 
 def complete_toolkit(facts: Facts, copies: list[Copy]) -> str | None:
